@@ -1,0 +1,21 @@
+"""Errors and warnings that are the caller's to act on."""
+
+
+class AnydimError(ValueError):
+    """Input that anydim cannot use. The message names the cause and, if there is one, the cure."""
+
+
+class UnsupportedError(AnydimError):
+    """A model was asked for something that its architecture cannot do."""
+
+
+class ModelFormatError(AnydimError):
+    """A model folder or run folder is missing, damaged or of a newer format."""
+
+
+class DivergedError(AnydimError):
+    """Training gave a run of non-finite losses."""
+
+
+class Notice(UserWarning):
+    """The result stands, but the caller should know how it came about."""

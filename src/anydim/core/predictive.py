@@ -1,0 +1,88 @@
+"""The one distribution type that every model returns."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from jaxtyping import Float
+from torch import Generator, Tensor
+
+from anydim.core.errors import AnydimError, UnsupportedError
+from anydim.core.masking import masked_sum
+from anydim.core.random import or_fresh
+
+Cells = Float[Tensor, "batch points outputs"]
+
+
+class Predictive(ABC):
+    """A distribution over the outputs at a batch of query points.
+
+    Nothing is computed until it is asked for. The scores that sum over cells leave out those
+    where `y` is NaN.
+    """
+
+    @property
+    @abstractmethod
+    def mean(self) -> Cells: ...
+
+    @property
+    @abstractmethod
+    def std(self) -> Cells: ...
+
+    @property
+    @abstractmethod
+    def covariance(self) -> Float[Tensor, "batch points points outputs"]:
+        """Between the points, for each output."""
+
+    @abstractmethod
+    def cdf(self, y: Cells) -> Cells: ...
+
+    @abstractmethod
+    def log_prob(self, y: Cells) -> Cells: ...
+
+    @abstractmethod
+    def crps(self, y: Cells) -> Cells:
+        """The continuous ranked probability score, ∫(F(t) − 1[y ≤ t])² dt. Lower is better."""
+
+    @abstractmethod
+    def _quantile(self, level: float) -> Cells: ...
+
+    @abstractmethod
+    def _sample(self, count: int, generator: Generator) -> Tensor: ...
+
+    def quantile(self, level: float) -> Cells:
+        _check_level(level)
+        return self._quantile(level)
+
+    def interval(self, level: float = 0.9) -> tuple[Cells, Cells]:
+        """The central interval that holds `level` of each cell's probability."""
+        _check_level(level)
+        return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
+
+    def sample(
+        self, count: int = 1, generator: Generator | None = None
+    ) -> Float[Tensor, "count batch points outputs"]:
+        """Draws that are joint over points and outputs."""
+        if count < 1:
+            raise AnydimError(f"the number of samples must be at least 1, not {count}")
+        return self._sample(count, or_fresh(generator))
+
+    def point_log_prob(self, y: Cells) -> Float[Tensor, "batch points"]:
+        """The log density of each point's outputs together."""
+        return masked_sum(self.log_prob(y.nan_to_num()), ~y.isnan(), -1)
+
+    def joint_log_prob(self, y: Cells) -> Float[Tensor, " batch"]:
+        """The log density of all points together."""
+        raise UnsupportedError(f"a {type(self).__name__} predictive has no joint density")
+
+
+def _check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise AnydimError(f"a probability level must lie between 0 and 1, such as 0.9, not {level}")
+
+
+def integrate(knots: Tensor) -> tuple[Tensor, Tensor]:
+    """Nodes and weights of two-point Gauss–Legendre rules between knots on the first axis."""
+    knots = knots.sort(0).values
+    middle, half = (knots[1:] + knots[:-1]) / 2, (knots[1:] - knots[:-1]) / 2
+    offset = half / 3**0.5
+    return torch.cat([middle - offset, middle + offset]), torch.cat([half, half])

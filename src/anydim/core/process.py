@@ -1,0 +1,216 @@
+"""The interface between a model and everything that uses one."""
+
+import inspect
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Generator, Tensor, nn
+
+from anydim.core.errors import AnydimError, UnsupportedError
+from anydim.core.masking import masked_mean
+from anydim.core.predictive import Predictive
+from anydim.core.random import or_fresh
+from anydim.core.task import Points, Task
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Draws:
+    """How many latent draws a model makes while it encodes, and from where."""
+
+    count: int
+    generator: Generator
+
+
+@dataclass(frozen=True)
+class Query:
+    """Where to predict. `known` and `noise_free` reach only the models that declare them."""
+
+    x: Float[Tensor, "batch points inputs"]
+    mask: Bool[Tensor, "batch points"]
+    known: Float[Tensor, "batch points outputs"] | None = None
+    noise_free: bool = False
+
+
+class NeuralProcess(nn.Module, ABC, Generic[State]):
+    """A network that maps a context set to a predictive distribution.
+
+    A subclass takes keyword options that JSON can hold, and implements `encode` and `decode`.
+    It overrides `loss` unless maximum likelihood is what it wants. Frozen fine-tuning trains its
+    `decoder` attribute.
+    """
+
+    #: What the model can do, out of: missing, categorical, known, noise_free.
+    abilities: frozenset[str] = frozenset()
+    #: Whether a query's prediction is the same whichever other queries come with it.
+    independent_queries: bool = True
+    #: Whether the model's paper scores all targets jointly, not one by one.
+    scored_jointly: bool = False
+    #: Whether the model draws noise for each point, so that results follow the points' order.
+    noise_per_point: bool = False
+
+    options: dict[str, Any]
+
+    def __new__(cls, **options: Any) -> Self:
+        # Defaults are recorded too, so that a saved model outlives a change to them.
+        model = super().__new__(cls)
+        parameters = inspect.signature(cls.__init__).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        model.__dict__["options"] = defaults | options
+        return model
+
+    def __init__(
+        self,
+        *,
+        x_dim: int | None = None,
+        y_dim: int | None = None,
+        min_std: float = 0.1,
+        score_context: bool = True,
+    ) -> None:
+        """`x_dim` and `y_dim` are the sizes that the model is tied to; None allows any."""
+        super().__init__()
+        if not 0 <= min_std < 1:
+            raise AnydimError(f"min_std must be at least 0 and below 1, not {min_std}")
+        self.x_dim, self.y_dim = x_dim, y_dim
+        self.min_std, self.score_context = min_std, score_context
+
+    @abstractmethod
+    def encode(self, context: Points, draws: Draws) -> State:
+        """All that depends on the context alone, latent draws included."""
+
+    @abstractmethod
+    def decode(self, state: State, query: Query) -> Predictive: ...
+
+    def loss(self, task: Task, generator: Generator | None = None) -> Float[Tensor, ""]:
+        """The training objective: by default the mean negative log-likelihood of a point."""
+        context, scored = self.split(task)
+        state = self.encode(context, Draws(1, or_fresh(generator)))
+        log_prob = self.decode(state, Query(scored.x, scored.mask)).point_log_prob(scored.labels)
+        return -masked_mean(log_prob, scored.mask, -1).mean()
+
+    def split(self, task: Task) -> tuple[Points, Points]:
+        """The context, and the points that the loss covers: all, or only the targets."""
+        context, targets = task.context, task.targets
+        self._check_points(context)
+        self._check_points(targets)
+        return context, context + targets if self.score_context else targets
+
+    def condition(
+        self,
+        xc: Tensor,
+        yc: Tensor,
+        mask: Tensor | None = None,
+        categorical: Any = None,
+        samples: int = 50,
+        generator: Generator | None = None,
+        noise: Any = None,
+    ) -> "Posterior[State]":
+        """Encode a context of (batch, points, dim) tensors and draw the latents, once.
+
+        `mask` is False at padding. `categorical` has a boolean for each input. `noise` is the
+        known standard deviation of the observations: one number, or one for each output.
+        """
+        xc, yc = self.cast(xc), self.cast(yc)
+        if xc.ndim != 3 or yc.ndim != 3 or xc.shape[:2] != yc.shape[:2]:
+            raise AnydimError(
+                "xc and yc must be (batch, points, dim) with the same batch and points: "
+                f"got {tuple(xc.shape)} and {tuple(yc.shape)}"
+            )
+        if samples < 1:
+            raise AnydimError(f"samples must be at least 1, not {samples}")
+        mask = _flags("mask", mask, xc.shape[:2], xc)
+        context = Points.of(xc, yc, mask, _flags("categorical", categorical, xc.shape[2:], xc))
+        self._check_points(context)
+        if context.pairs.isinf().any():
+            raise AnydimError("the context holds an infinite value; use NaN for a missing one")
+        if noise is None:
+            state = self.encode(context, Draws(samples, or_fresh(generator)))
+        else:
+            state = self.encode_with_noise(context, self.cast(noise).expand(yc.shape[-1]))
+        return Posterior(self, context, state)
+
+    def encode_with_noise(self, context: Points, noise: Tensor) -> State:
+        """`encode`, for a model that can be told each output's noise level."""
+        raise self._refusal("noise")
+
+    def require(self, ability: str) -> None:
+        if ability not in self.abilities:
+            raise self._refusal(ability)
+
+    def cast(self, values: Any) -> Tensor:
+        """`values` on the model's device and in its dtype."""
+        parameter = next(self.parameters())
+        return torch.as_tensor(values, dtype=parameter.dtype, device=parameter.device)
+
+    def _refusal(self, ability: str) -> UnsupportedError:
+        what = {"missing": "missing cells (NaN)", "categorical": "categorical inputs"}
+        return UnsupportedError(
+            f"{type(self).__name__} does not support {what.get(ability, ability)}; kernel-danp does"
+        )
+
+    def _check_points(self, points: Points) -> None:
+        for name, size, part in (("x_dim", self.x_dim, points.x), ("y_dim", self.y_dim, points.y)):
+            if size is not None and size != part.shape[-1]:
+                raise AnydimError(
+                    f"this {type(self).__name__} was built with {name}={size}, "
+                    f"but the data has {part.shape[-1]}"
+                )
+        if "missing" not in self.abilities and points.pairs.isnan().any():
+            raise self._refusal("missing")
+        if points.categorical.any():
+            self.require("categorical")
+
+
+@dataclass(frozen=True)
+class Posterior(Generic[State]):
+    """A model conditioned on a context. Asking twice gives the same answer."""
+
+    model: NeuralProcess[State]
+    context: Points
+    state: State
+
+    def predict(
+        self,
+        xq: Tensor,
+        known: Tensor | None = None,
+        noise_free: bool = False,
+        mask: Tensor | None = None,
+    ) -> Predictive:
+        """The distribution of the outputs at `xq`, (batch, points, inputs).
+
+        `known` holds the outputs already measured at those points, NaN elsewhere; each informs
+        its own point only. `noise_free` asks for the function instead of a new measurement.
+        """
+        model, xq = self.model, self.model.cast(xq)
+        batch, _, inputs = self.context.x.shape
+        if xq.ndim != 3 or xq.shape[::2] != (batch, inputs):
+            raise AnydimError(f"xq must be ({batch}, points, {inputs}), not {tuple(xq.shape)}")
+        mask = _flags("mask", mask, xq.shape[:2], xq)
+        if mask is None:
+            mask = xq.new_ones(xq.shape[:2], dtype=torch.bool)
+        xq = xq.where(mask[..., None], 0)
+        if xq.isinf().any():
+            raise AnydimError("xq holds an infinite value; use NaN for a missing one")
+        if xq.isnan().any():
+            model.require("missing")
+        if noise_free:
+            model.require("noise_free")
+        if known is not None:
+            model.require("known")
+            known, shape = model.cast(known), (*xq.shape[:2], self.context.y.shape[-1])
+            if known.shape != shape:
+                raise AnydimError(f"known must be {shape}, not {tuple(known.shape)}")
+        return model.decode(self.state, Query(xq, mask, known, noise_free))
+
+
+def _flags(name: str, values: Any, shape: tuple[int, ...], like: Tensor) -> Tensor | None:
+    if values is None:
+        return None
+    flags = torch.as_tensor(values, device=like.device)
+    if flags.shape != shape or (flags.numel() and flags.dtype != torch.bool):
+        raise AnydimError(f"{name} must be booleans of shape {tuple(shape)}")
+    return flags.bool()

@@ -1,0 +1,76 @@
+"""Multi-head attention as the attentive neural processes use it."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# Multiplications per head up to which the fused CPU kernel spends its time on overhead.
+_TINY_HEAD = 150
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None, scale: float | None = None
+) -> Tensor:
+    """Attention between (batch, points, width) tensors. A query with no key gets zeros.
+
+    `mask` is boolean or a bias on the logits: (batch, keys), (batch, queries, keys) or
+    (batch, heads, queries, keys).
+    """
+    q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (q, k, v))
+    while mask is not None and mask.ndim < 4:
+        mask = mask[:, None]
+    tiny = q.is_cpu and q.shape[2] * k.shape[2] * q.shape[3] <= _TINY_HEAD
+    if tiny and mask is not None and mask.dtype == torch.bool:
+        mixed = _attend_along_batch(q * (scale or q.shape[3] ** -0.5), k, v, mask)
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def _attend_along_batch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+    """Among a point's few scalars, vectorising over the batch is 2 to 7 times as fast."""
+    q, k, v, mask = (part.permute(2, 3, 1, 0).contiguous() for part in (q, k, v, mask))
+    logits = (q[:, None] * k).sum(2).masked_fill(~mask, torch.finfo(q.dtype).min)
+    return ((logits.softmax(1) * mask)[:, :, None] * v).sum(1).permute(3, 2, 0, 1)
+
+
+class Attention(nn.Module):
+    """h = LN(q + heads(q, k, v)), then LN(h + ReLU(Wh + b)).
+
+    As in the reference code of the baselines, the projections have no bias, the logits are
+    divided by the root of the full width, and the heads have no output projection.
+    """
+
+    def __init__(self, q_dim: int, k_dim: int, v_dim: int, width: int, heads: int = 8) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = nn.Linear(q_dim, width, bias=False)
+        self.key = nn.Linear(k_dim, width, bias=False)
+        self.value = nn.Linear(v_dim, width, bias=False)
+        self.mix = nn.Linear(width, width)
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        mask: Tensor | None = None,
+        rotate: Callable[[Tensor], Tensor] = lambda tokens: tokens,
+    ) -> Tensor:
+        q, k, v = self.query(queries), self.key(keys), self.value(values)
+        h = self.norm1(q + attend(rotate(q), rotate(k), v, self.heads, mask, q.shape[-1] ** -0.5))
+        return self.norm2(h + self.mix(h).relu())
+
+
+class SelfAttention(nn.Module):
+    """`Attention` from a set to itself."""
+
+    def __init__(self, width: int, heads: int = 8) -> None:
+        super().__init__()
+        self.attention = Attention(width, width, width, width, heads)
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.attention(tokens, tokens, tokens, mask)

@@ -1,0 +1,76 @@
+"""Transformers whose keys and values come from the context only.
+
+The papers run one dense mask over context and queries together. No token attends to a query, so
+the context can be encoded first and remembered, and each query then costs only its own row.
+"""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from anydim.layers.attention import attend
+from anydim.layers.mlp import mlp
+
+
+class TransformerLayer(nn.Module):
+    """A standard layer without dropout: post-norm and ReLU, or pre-norm and SiLU."""
+
+    def __init__(self, width: int, heads: int, hidden: int, pre_norm: bool = False) -> None:
+        super().__init__()
+        self.heads, self.pre_norm = heads, pre_norm
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.output = nn.Linear(width, width)
+        self.feed_forward = mlp(width, hidden, width, activation=nn.SiLU if pre_norm else nn.ReLU)
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        # The start that torch.nn.MultiheadAttention takes: Glorot over q, k and v stacked.
+        for projection in (self.query, self.key_value):
+            nn.init.uniform_(projection.weight, -((1.5 / width) ** 0.5), (1.5 / width) ** 0.5)
+        for projection in (self.query, self.key_value, self.output):
+            nn.init.zeros_(projection.bias)
+
+    def remember(self, tokens: Tensor) -> Tensor:
+        """The keys and values that `tokens` offer, side by side."""
+        return self.key_value(self.norm1(tokens) if self.pre_norm else tokens)
+
+    def forward(self, tokens: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
+        keys, values = memory.chunk(2, -1)
+        queries = self.query(self.norm1(tokens) if self.pre_norm else tokens)
+        tokens = tokens + self.output(attend(queries, keys, values, self.heads, mask))
+        if self.pre_norm:
+            return tokens + self.feed_forward(self.norm2(tokens))
+        tokens = self.norm1(tokens)
+        return self.norm2(tokens + self.feed_forward(tokens))
+
+
+class Transformer(nn.Module):
+    """A stack of layers with no final norm. Masks are those of `attend`."""
+
+    def __init__(
+        self, depth: int, width: int = 64, heads: int = 4, hidden: int = 128, pre_norm: bool = False
+    ) -> None:
+        super().__init__()
+        self.layers: Sequence[TransformerLayer] = nn.ModuleList(  # type: ignore[assignment]
+            TransformerLayer(width, heads, hidden, pre_norm) for _ in range(depth)
+        )
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Plain self-attention."""
+        for layer in self.layers:
+            tokens = layer(tokens, layer.remember(tokens), mask)
+        return tokens
+
+    def remember(self, context: Tensor, mask: Tensor | None) -> list[Tensor]:
+        """Each layer's keys and values. Nothing reads the context's last layer, so it is skipped."""
+        memories = []
+        for layer in self.layers:
+            memories.append(layer.remember(context))
+            if layer is not self.layers[-1]:
+                context = layer(context, memories[-1], mask)
+        return memories
+
+    def recall(self, queries: Tensor, memories: list[Tensor], mask: Tensor | None) -> Tensor:
+        """Pass queries through the stack, attending to a remembered context."""
+        for layer, memory in zip(self.layers, memories, strict=True):
+            queries = layer(queries, memory, mask)
+        return queries

@@ -1,0 +1,1 @@
+"""The models, one to a file, with their registry and their folders on disk."""

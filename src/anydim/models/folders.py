@@ -1,0 +1,119 @@
+"""Model folders: `config.json`, `model.safetensors` and a model card."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from safetensors import SafetensorError
+
+from anydim.core.errors import AnydimError, ModelFormatError
+from anydim.core.files import atomic
+from anydim.core.names import invalid
+from anydim.core.process import NeuralProcess
+from anydim.models.registry import build, name_of
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+SHIPPED = Path(__file__).parents[1] / "pretrained"
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    arch: str
+    options: dict[str, Any]
+
+
+def save(
+    model: NeuralProcess, folder: str | Path, *, card: str = "", overwrite: bool = False
+) -> None:
+    """Write `model` to `folder`. `card` is Markdown that says what it was trained on."""
+    folder = Path(folder)
+    taken = [name for name in (CONFIG, WEIGHTS, CARD) if (folder / name).exists()]
+    if taken and not overwrite:
+        raise AnydimError(f"{folder} already holds {taken[0]}; pass overwrite=True to replace it")
+    config = Config(arch=name_of(model), options=model.options)
+    count = sum(parameter.numel() for parameter in model.parameters())
+    weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    contents = {
+        WEIGHTS: safetensors.torch.save(weights),
+        CARD: f"# {config.arch}\n\nAn anydim model with {count:,} parameters.\n\n{card}".encode(),
+        # Last, so that a folder with a config is a whole model.
+        CONFIG: f"{config.model_dump_json(indent=2)}\n".encode(),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in contents.items():
+        with atomic(folder / name) as scratch:
+            scratch.write_bytes(content)
+
+
+def load(model: str | Path, device: torch.device | str = "cpu") -> NeuralProcess:
+    """A shipped model by name, or a saved one by folder. Nothing is downloaded or unpickled."""
+    folder = locate(model)
+    config = read_config(folder)
+    # A folder may come from anyone, so its config must not be able to import code.
+    if ":" in config.arch and config.arch.partition(":")[0] not in sys.modules:
+        raise ModelFormatError(f"{folder} holds a {config.arch}; import its module before loading")
+    network = build(config.arch, **config.options)
+    try:
+        network.load_state_dict(read_tensors(folder / WEIGHTS), assign=True)
+    except RuntimeError as error:
+        detail = " ".join(str(error).split())[:300]
+        raise ModelFormatError(f"{folder / WEIGHTS} does not match {CONFIG}: {detail}") from error
+    return network.to(checked_device(device)).eval()
+
+
+def shipped_names() -> list[str]:
+    return sorted(config.parent.name for config in SHIPPED.glob(f"*/{CONFIG}"))
+
+
+def locate(model: str | Path) -> Path:
+    """A shipped name wins over a folder of that name, which `./name` reaches."""
+    if isinstance(model, str) and model in shipped_names():
+        return SHIPPED / model
+    if not (Path(model) / CONFIG).is_file():
+        raise ModelFormatError(
+            f"{str(model)!r} is neither a shipped model ({', '.join(shipped_names())}) "
+            f"nor a folder with a {CONFIG}"
+        )
+    return Path(model)
+
+
+def read_config(folder: Path) -> Config:
+    try:
+        return Config.model_validate(read_versioned(folder / CONFIG, FORMAT_VERSION))
+    except ValidationError as error:
+        raise ModelFormatError(str(invalid(folder / CONFIG, error))) from error
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON object whose `format_version` this release can read."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelFormatError(f"{path} is damaged, or is not anydim's: {error!r}") from error
+    if version > newest:
+        raise ModelFormatError(
+            f"{path} has format {version}, and this release reads up to {newest}; upgrade anydim"
+        )
+    return content
+
+
+def read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        return safetensors.torch.load(path.read_bytes())
+    except (SafetensorError, OSError) as error:
+        raise ModelFormatError(f"{path} is missing or damaged: {error}") from error
+
+
+def checked_device(device: torch.device | str) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise AnydimError(f"cannot use the device {str(device)!r}: {error}") from error

@@ -1,0 +1,74 @@
+"""Architectures by name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+
+from anydim.core.errors import AnydimError
+from anydim.core.names import invalid, resolve, unknown
+from anydim.core.process import NeuralProcess
+from anydim.models.danp import DANP
+
+ARCHITECTURES: dict[str, type[NeuralProcess]] = {
+    "danp": DANP,
+}
+
+Architecture = TypeVar("Architecture", bound=type[NeuralProcess])
+
+
+def register(name: str) -> Callable[[Architecture], Architecture]:
+    """A class decorator that makes a model available to `build`, `load` and recipes."""
+
+    def add(architecture: Architecture) -> Architecture:
+        taken = ARCHITECTURES.get(name, architecture)
+        # The same class defined again, as in a notebook, takes over its name.
+        if _import_path(taken) != _import_path(architecture):
+            raise AnydimError(f"the name {name!r} belongs to {_import_path(taken)}")
+        ARCHITECTURES[name] = architecture
+        return architecture
+
+    return add
+
+
+def build(arch: str, *, seed: int = 0, **options: Any) -> NeuralProcess:
+    """A new, untrained model. `arch` is a registered name or `package.module:Class`."""
+    architecture = resolve("architecture", arch, ARCHITECTURES)
+    if not (isinstance(architecture, type) and issubclass(architecture, NeuralProcess)):
+        raise AnydimError(f"{arch} is not a subclass of anydim.NeuralProcess")
+    options = _checked_options(arch, architecture, options)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        try:
+            return architecture(**options)
+        except (TypeError, RuntimeError) as error:
+            raise AnydimError(f"cannot build {arch} with {options}: {error}") from error
+
+
+def name_of(model: NeuralProcess) -> str:
+    """The `arch` that builds a model of this class."""
+    names = {architecture: name for name, architecture in ARCHITECTURES.items()}
+    return names.get(type(model), _import_path(type(model)))
+
+
+def _import_path(architecture: type) -> str:
+    return f"{architecture.__module__}:{architecture.__qualname__}"
+
+
+def _checked_options(arch: str, architecture: type, options: dict[str, Any]) -> dict[str, Any]:
+    signature = inspect.signature(inspect.getattr_static(architecture, "__init__"), eval_str=True)
+    parameters = {name: p for name, p in signature.parameters.items() if name != "self"}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    checked = dict(options)
+    for name, value in options.items():
+        if name not in parameters:
+            if not takes_any:
+                raise unknown(f"option of {arch}", name, parameters)
+        elif (annotation := parameters[name].annotation) is not inspect.Parameter.empty:
+            try:
+                checked[name] = TypeAdapter(annotation).validate_python(value)
+            except ValidationError as error:
+                raise invalid(f"option {name} of {arch}", error) from error
+    return checked

@@ -1,0 +1,8 @@
+"""Task sources: functions from a `torch.Generator` to a batch of tasks."""
+
+from anydim.tasks.gp import GP
+from anydim.tasks.sines import Sines
+from anydim.tasks.source import Mixture, Source, Tasks, TaskSource, fixed
+from anydim.tasks.specs import from_spec
+
+__all__ = ["GP", "Mixture", "Sines", "Source", "TaskSource", "Tasks", "fixed", "from_spec"]

@@ -1,0 +1,79 @@
+"""What a task source is, and sources made of other sources."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, islice
+
+import torch
+from pydantic import BaseModel, ConfigDict, PositiveInt
+from torch import Generator
+
+from anydim.core.errors import AnydimError
+from anydim.core.random import choose, seeded
+from anydim.core.task import Task
+
+#: Draws a batch of tasks, on the generator's device, using no other randomness.
+TaskSource = Callable[[Generator], Task]
+#: A source, or any iterable of tasks: a list, a data loader, a Python generator.
+Tasks = TaskSource | Iterable[Task]
+
+# Keys that keep the streams of one seed apart.
+TRAINING, VALIDATION, TEST = range(3)
+
+
+class Source(BaseModel, ABC):
+    """A task source whose fields are checked options, so that a recipe can name it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    batch_size: PositiveInt = 16
+
+    @abstractmethod
+    def __call__(self, generator: Generator) -> Task: ...
+
+
+class Mixture:
+    """Draws each batch from one of several sources, whose dimensions may differ."""
+
+    def __init__(self, sources: Sequence[TaskSource], weights: Sequence[float] | None = None):
+        self.sources = list(sources)
+        self.weights = torch.tensor([1.0] * len(sources) if weights is None else weights).float()
+        if len(self.weights) != len(sources) or (self.weights < 0).any() or self.weights.sum() <= 0:
+            raise AnydimError("a mixture needs sources, each with a weight of 0 or more, not all 0")
+
+    def __call__(self, generator: Generator) -> Task:
+        return self.sources[int(choose(self.weights, 1, generator))](generator)
+
+
+def fixed(source: TaskSource, batches: int, seed: int = 0, key: int = TEST) -> list[Task]:
+    """The same tasks for the same seed. A test set shares none with a training run's."""
+    return list(islice(stream(source, seed, key), batches))
+
+
+def stream(
+    tasks: Tasks,
+    seed: int,
+    key: int,
+    start: int = 0,
+    stride: int = 1,
+    device: torch.device | str = "cpu",
+) -> Iterator[Task]:
+    """Batches start, start + stride, … of the endless sequence that `tasks` and `seed` define.
+
+    A source draws batch i from a generator of its own, so resuming needs no random state and
+    processes need not talk. A collection repeats; a one-shot iterator ends when it is spent.
+    """
+    if callable(tasks):
+        return (tasks(seeded(seed, key, index, device=device)) for index in count(start, stride))
+    return islice(tasks if isinstance(tasks, Iterator) else _passes(tasks), start, None, stride)
+
+
+def _passes(tasks: Iterable[Task]) -> Iterator[Task]:
+    """Unlike itertools.cycle, this iterates afresh, so a data loader reshuffles."""
+    while True:
+        empty = True
+        for task in tasks:
+            empty = False
+            yield task
+        if empty:
+            return

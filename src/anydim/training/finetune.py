@@ -1,0 +1,34 @@
+"""Preparing a trained model for other tasks."""
+
+from torch import nn
+
+from anydim.core.errors import UnsupportedError
+from anydim.core.process import NeuralProcess
+from anydim.models.registry import build, name_of
+
+
+def adapt(
+    model: NeuralProcess, *, freeze: bool = False, seed: int = 0, **options: object
+) -> NeuralProcess:
+    """A copy of `model` to fine-tune, with other options such as `x_dim`, `y_dim` or `min_std`.
+
+    Layers whose shapes change start afresh; all others keep their weights. With `freeze`, only
+    the decoder and the fresh layers go on learning.
+    """
+    adapted = build(name_of(model), seed=seed, **(model.options | options)).to(model.cast(0))
+    trained = dict(model.named_modules())
+    adapted.requires_grad_(not freeze)
+    for path, layer in adapted.named_modules():
+        new = dict(layer.named_parameters(recurse=False))
+        old = dict(trained.get(path, nn.Module()).named_parameters(recurse=False))
+        fits = all(name in old and old[name].shape == value.shape for name, value in new.items())
+        for name, parameter in new.items():
+            if fits:
+                parameter.data.copy_(old[name])
+            else:
+                parameter.requires_grad_(True)
+    if freeze:
+        if not isinstance(decoder := getattr(adapted, "decoder", None), nn.Module):
+            raise UnsupportedError(f"{name_of(model)} has no `decoder` to train while frozen")
+        decoder.requires_grad_(True)
+    return adapted

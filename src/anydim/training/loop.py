@@ -1,0 +1,150 @@
+"""The training loop that every model shares."""
+
+import logging
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+
+from anydim.core.errors import AnydimError, DivergedError
+from anydim.core.names import invalid
+from anydim.core.process import NeuralProcess
+from anydim.core.progress import progress_bar
+from anydim.core.random import seeded
+from anydim.core.task import Task
+from anydim.models.folders import checked_device
+from anydim.models.registry import name_of
+from anydim.tasks.source import TRAINING, VALIDATION, Tasks, fixed, stream
+from anydim.tasks.specs import from_spec
+from anydim.training.learner import Learner
+from anydim.training.processes import Place, joined
+from anydim.training.runs import Report, RunFolder
+from anydim.training.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    model: NeuralProcess,
+    tasks: Tasks | str,
+    *,
+    validation: Tasks | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: torch.device | str | None = None,
+    progress: bool = True,
+    about: dict[str, Any] | None = None,
+    **settings: Any,
+) -> list[Report]:
+    """Train `model` in place, and return a report for every `report_every` steps.
+
+    `tasks` is a source, a preset's name or an iterable of tasks; a source also supplies the
+    validation tasks unless they are given. `settings` are the fields of `Settings`. `out` is a
+    folder for checkpoints, metrics and the finished model, and `resume` continues the run there
+    to the weights that an unbroken run would reach. `about` is recorded with the run.
+    """
+    try:
+        options = Settings(**settings)
+    except ValidationError as error:
+        raise invalid("training", error) from error
+    tasks = from_spec(tasks) if isinstance(tasks, str) else tasks
+    held_out = _validation_tasks(tasks, validation, options)
+    device = next(model.parameters()).device if device is None else checked_device(device)
+
+    with joined(device) as place:
+        learner = Learner(model.to(place.device), options)
+        reports: list[Report] = []
+        folder = None
+        if out is not None:
+            description = {
+                "model": {"arch": name_of(model), **model.options},
+                **(about or {}),
+                "training": options.model_dump(),
+                "processes": place.processes,
+            }
+            folder = RunFolder(out, description)
+            reports = folder.restore(learner, resume, overwrite)
+            place.wait()
+            if place.rank > 0:
+                folder = None
+            elif not reports:
+                folder.start()
+
+        seconds = reports[-1]["seconds"] if reports else 0.0
+        started = time.perf_counter() - seconds
+        for loss in _stretches(learner, tasks, place, progress):
+            report = {"step": learner.step, "loss": loss, "skipped": learner.skipped}
+            if held_out:
+                report["validation"] = learner.validate(held_out)
+            reports.append(report | {"seconds": round(time.perf_counter() - started, 2)})
+            if place.rank == 0:
+                logger.info(", ".join(f"{name} {value:.6g}" for name, value in reports[-1].items()))
+            if folder:
+                folder.record(learner, reports)
+
+        model.load_state_dict(learner.best.state_dict())
+        model.eval()
+        if folder:
+            folder.finish(learner, reports)
+        place.wait()
+    return reports
+
+
+def _validation_tasks(tasks: Tasks, validation: Tasks | None, settings: Settings) -> list[Task]:
+    if validation is None:
+        validation = tasks if callable(tasks) else []
+    if callable(validation):
+        held_out = fixed(validation, settings.validation_batches, settings.seed, VALIDATION)
+    else:
+        held_out = list(islice(validation, settings.validation_batches))
+    if settings.patience and not held_out:
+        raise AnydimError("patience needs validation tasks to judge by")
+    return held_out
+
+
+def _stretches(learner: Learner, tasks: Tasks, place: Place, progress: bool) -> Iterator[float]:
+    """Train to the end, pausing at each report to yield the mean loss since the last."""
+    settings = learner.settings
+    first = learner.step * place.processes + place.rank
+    batches = stream(tasks, settings.seed, TRAINING, first, place.processes, place.device)
+    losses: list[float] = []
+    skipped_in_a_row = 0
+    with progress_bar(progress and place.rank == 0) as bar:
+        row = bar.add_task("training", total=settings.steps, completed=learner.step)
+        while not learner.finished:
+            task = next(batches, None)
+            if task is None:
+                raise AnydimError(
+                    f"the tasks ran out after {learner.step} of {settings.steps} steps"
+                )
+            if not isinstance(task, Task):
+                raise AnydimError(f"a task source must give anydim.Task, not {type(task).__name__}")
+            generator = seeded(
+                settings.seed, TRAINING, learner.step, place.rank, device=place.device
+            )
+            if (loss := learner.advance(task, generator)) is None:
+                skipped_in_a_row += 1
+            else:
+                skipped_in_a_row = 0
+                losses.append(loss)
+                bar.update(
+                    row, completed=learner.step, description=f"loss {fmean(losses[-50:]):.3f}"
+                )
+
+            if skipped_in_a_row >= settings.max_skipped or (
+                learner.finished and not learner.step - learner.skipped
+            ):
+                raise DivergedError(
+                    f"the loss was not finite for {skipped_in_a_row} steps in a row, up to step "
+                    f"{learner.step}; any checkpoint is from before that. Check the data for "
+                    "extreme values, or lower the learning rate"
+                )
+            if learner.finished or (losses and learner.step % settings.report_every == 0):
+                yield fmean(losses) if losses else float("nan")
+                losses.clear()

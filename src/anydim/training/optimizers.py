@@ -1,0 +1,77 @@
+"""Muon for hidden matrices, Adam for the rest."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+
+from anydim.training.settings import Settings
+
+# A thinner matrix reads raw data or writes a prediction, and orthogonalising it does harm.
+_THINNEST_HIDDEN = 16
+
+
+class Muon(Optimizer):
+    """Nesterov momentum, orthogonalised by Newton–Schulz steps (Jordan et al., 2024).
+
+    The update is `torch.optim.Muon`'s. That class treats one matrix at a time, which on a CPU
+    takes a large share of a step for networks this small; this one stacks those of one shape.
+    """
+
+    def __init__(
+        self, matrices: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.95
+    ) -> None:
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for matrix in group["params"]:
+                if matrix.grad is None:
+                    continue
+                if not self.state[matrix]:
+                    self.state[matrix]["velocity"] = torch.zeros_like(matrix)
+                velocity = self.state[matrix]["velocity"].lerp_(matrix.grad, 1 - group["momentum"])
+                ahead = matrix.grad.lerp(velocity, group["momentum"])
+                by_shape[matrix.shape].append((matrix, ahead))
+
+            for (rows, columns), pairs in by_shape.items():
+                matrices, directions = zip(*pairs, strict=True)
+                rate = group["lr"] * max(1, rows / columns) ** 0.5
+                updates = _orthogonalise(torch.stack(directions))
+                if group["weight_decay"]:
+                    torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_add_(matrices, updates.unbind(), alpha=-rate)
+
+
+def _orthogonalise(stack: Tensor) -> Tensor:
+    """Push every singular value towards 1."""
+    if stack.shape[1] > stack.shape[2]:
+        return _orthogonalise(stack.mT).mT
+    x = stack / torch.linalg.matrix_norm(stack, keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
+    return x
+
+
+def make_optimizers(model: nn.Module, settings: Settings) -> list[Optimizer]:
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            is_hidden = parameter.ndim == 2 and min(parameter.shape) >= _THINNEST_HIDDEN
+            (hidden if is_hidden and settings.optimizer == "muon" else rest).append(parameter)
+    optimizers: list[Optimizer] = []
+    if hidden:
+        optimizers.append(Muon(hidden, settings.muon_rate, settings.weight_decay))
+    if rest:
+        decay = settings.weight_decay
+        optimizers.append(AdamW(rest, settings.learning_rate, weight_decay=decay, fused=True))
+    return optimizers

@@ -1,0 +1,43 @@
+"""The options of a training run."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+
+class Settings(BaseModel):
+    """The `[training]` table of a recipe, and the keywords of `anydim.train`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    steps: PositiveInt = 4000
+    seed: NonNegativeInt = 0
+    optimizer: Literal["muon", "adam"] = "muon"
+    #: Adam's rate. Under Muon it applies to everything but the hidden matrices.
+    learning_rate: NonNegativeFloat = 1e-3
+    muon_rate: NonNegativeFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.0
+    #: The shares of the run spent warming up and, at its end, decaying to zero.
+    warmup: float = Field(0.02, ge=0, le=1)
+    decay: float = Field(0.6, ge=0, le=1)
+    schedule: Literal["linear", "cosine"] = "linear"
+    #: The largest gradient norm; 0 does not clip.
+    clip: NonNegativeFloat = 1.0
+    #: The decay of a moving average of the weights, which then becomes the result; 0 keeps none.
+    ema: float = Field(0.0, ge=0, lt=1)
+    #: Steps between validations, lines of metrics and checkpoints.
+    report_every: PositiveInt = 500
+    validation_batches: NonNegativeInt = 32
+    #: Reports without a better validation loss before stopping with the best weights; 0 runs on.
+    patience: NonNegativeInt = 0
+    #: Non-finite steps in a row that stop the run.
+    max_skipped: PositiveInt = 20
+    #: Autocast on CUDA. The CPU keeps float32, which is faster there at these sizes.
+    bfloat16: bool = True
+
+    def rate_factor(self, step: int) -> float:
+        """The multiple of the learning rates for the step that follows `step` finished ones."""
+        rise = min(1.0, (step + 1) / max(self.warmup * self.steps, 1))
+        left = min(1.0, (self.steps - step) / max(self.decay * self.steps, 1))
+        return rise * (left if self.schedule == "linear" else (1 - math.cos(math.pi * left)) / 2)
