@@ -15,6 +15,8 @@ from anydim.core.random import choose, normal
 Components = Float[Tensor, "batch points outputs components"]
 
 _MAX_ROOT_STEPS = 80
+# Normal scores between which a component's distribution function is nearly a cubic.
+_KNOT_SCORES = (-7.0, -4.0, -2.6, -1.6, -0.8, 0.0, 0.8, 1.6, 2.6, 4.0, 7.0)
 
 
 def gaussian_log_density(y: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
@@ -71,6 +73,10 @@ class Mixture(Predictive):
         )
         pairs = self.weight[..., None] * self.weight[..., None, :]
         return error - 0.5 * (pairs * between).sum((-1, -2))
+
+    def knots(self) -> Tensor:
+        scores = self.loc.new_tensor(_KNOT_SCORES)[:, None, None, None, None]
+        return self.from_scores(scores).movedim(-1, 0).flatten(0, 1)
 
     def from_scores(self, scores: Tensor) -> Tensor:
         """Each component's value at the given standard normal scores."""

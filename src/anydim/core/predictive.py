@@ -34,14 +34,15 @@ class Predictive(ABC):
         """Between the points, for each output."""
 
     @abstractmethod
-    def cdf(self, y: Cells) -> Cells: ...
+    def cdf(self, y: Tensor) -> Tensor:
+        """`y` may have further leading axes."""
 
     @abstractmethod
     def log_prob(self, y: Cells) -> Cells: ...
 
     @abstractmethod
-    def crps(self, y: Cells) -> Cells:
-        """The continuous ranked probability score, ∫(F(t) − 1[y ≤ t])² dt. Lower is better."""
+    def knots(self) -> Tensor:
+        """Values on a new first axis that span each cell's mass, with `cdf` smooth between."""
 
     @abstractmethod
     def _quantile(self, level: float) -> Cells: ...
@@ -57,6 +58,11 @@ class Predictive(ABC):
         """The central interval that holds `level` of each cell's probability."""
         _check_level(level)
         return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
+
+    def crps(self, y: Cells) -> Cells:
+        """The continuous ranked probability score, ∫(F(t) − 1[y ≤ t])² dt. Lower is better."""
+        nodes, weights = integrate(torch.cat([self.knots(), y[None]]))
+        return (weights * (self.cdf(nodes) - (nodes >= y).to(nodes)).square()).sum(0)
 
     def sample(
         self, count: int = 1, generator: Generator | None = None

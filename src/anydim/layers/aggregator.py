@@ -1,8 +1,10 @@
 """DANP's dimension aggregator block (Lee et al., 2025, §3.2)."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -27,11 +29,12 @@ class DimensionAggregator(nn.Module):
         heads: int = 8,
         position: Position = "sinusoidal",
         pooling: Pooling = "mean",
+        activation: Callable[[Tensor], Tensor] = F.relu,
     ) -> None:
         super().__init__()
         self.width, self.position = width, position
         self.project = nn.Linear(1, width)
-        self.attention = Attention(width, width, width, width, heads)
+        self.attention = Attention(width, width, width, width, heads, activation)
         self.pool = Attention(width, width, width, width, heads) if pooling == "pma" else None
         if self.pool is not None:
             self.seed = nn.Parameter(torch.randn(width) / width**0.5)

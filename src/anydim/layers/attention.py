@@ -43,9 +43,9 @@ class Attention(nn.Module):
     divided by the root of the full width, and the heads have no output projection.
     """
 
-    def __init__(self, q_dim: int, k_dim: int, v_dim: int, width: int, heads: int = 8) -> None:
+    def __init__(self, q_dim: int, k_dim: int, v_dim: int, width: int, heads: int = 8, activation: Callable[[Tensor], Tensor] = F.relu) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.activation = heads, activation
         self.query = nn.Linear(q_dim, width, bias=False)
         self.key = nn.Linear(k_dim, width, bias=False)
         self.value = nn.Linear(v_dim, width, bias=False)
@@ -62,7 +62,7 @@ class Attention(nn.Module):
     ) -> Tensor:
         q, k, v = self.query(queries), self.key(keys), self.value(values)
         h = self.norm1(q + attend(rotate(q), rotate(k), v, self.heads, mask, q.shape[-1] ** -0.5))
-        return self.norm2(h + self.mix(h).relu())
+        return self.norm2(h + self.activation(self.mix(h)))
 
 
 class SelfAttention(nn.Module):

@@ -11,9 +11,11 @@ from anydim.core.errors import AnydimError
 from anydim.core.names import invalid, resolve, unknown
 from anydim.core.process import NeuralProcess
 from anydim.models.danp import DANP
+from anydim.models.kernel_danp import KernelDANP
 
 ARCHITECTURES: dict[str, type[NeuralProcess]] = {
     "danp": DANP,
+    "kernel-danp": KernelDANP,
 }
 
 Architecture = TypeVar("Architecture", bound=type[NeuralProcess])

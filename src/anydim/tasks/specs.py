@@ -11,11 +11,12 @@ from anydim.core.names import invalid, resolve
 from anydim.tasks.gp import GP
 from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Tasks
+from anydim.tasks.tables import Tables
 
 #: A preset's name, a table with a `kind` and its options, or a list of either to mix.
 Spec = str | dict[str, Any] | list[str | dict[str, Any]]
 
-SOURCES: dict[str, Callable[..., Tasks]] = {"gp": GP, "sines": Sines}
+SOURCES: dict[str, Callable[..., Tasks]] = {"gp": GP, "sines": Sines, "tables": Tables}
 
 _GP_PRESET = re.compile(r"gp-(?P<kernel>[a-z]+)-(?P<dim>\d+)d")
 

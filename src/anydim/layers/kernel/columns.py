@@ -1,0 +1,129 @@
+"""Input columns as the kernel sees them. Every statistic comes from the context alone."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from anydim.core.masking import masked_sum
+from anydim.layers.kernel.scaling import Standard, quantiles, symmetrising_warp
+
+#: How many of a column's features each amplitude scales: linear, log-linear, coarse, fine.
+FEATURE_GROUPS = (1, 1, 8, 12)
+
+_RANK_LEVELS = (torch.arange(12) + 0.5) / 12
+_RANK_SOFTNESS = 0.25
+_FARTHEST = 1e6  # deviations; keeps the squares of absurd queries finite
+
+
+class Inputs(NamedTuple):
+    """Rows of a table, (batch, rows, columns, ·). Categorical columns are zero but in `codes`."""
+
+    #: Three standardised readings of each cell: as it is, log-like, and its smooth rank.
+    readings: Tensor
+    #: The variance of a cell that had to be imputed; 0 for the others.
+    doubt: Tensor
+    #: The basis of the kernel's additive part, in `FEATURE_GROUPS`.
+    features: Tensor
+    #: (batch, rows, categorical columns). A missing category is a level of its own.
+    codes: Tensor
+
+    def repeat(self, times: int) -> "Inputs":
+        return Inputs(*(part.repeat_interleave(times, 0) for part in self))
+
+
+class Columns:
+    """Learns each column's scale and shape from the context, and applies them to any rows."""
+
+    def __init__(self, x: Tensor, mask: Tensor, categorical: Tensor) -> None:
+        self.categorical = categorical
+        self.present = present = mask[..., None] & ~x.isnan()
+        filled = x.nan_to_num()
+        self.warp, varies = symmetrising_warp(filled, present)
+        self.numeric = varies & ~categorical
+
+        self.plain = Standard.fit(self._unit(filled), present)
+        self.logged = Standard.fit(self._log(filled), present)
+        logged = self.logged(self._log(filled))
+        self.knots = quantiles(logged, present, _RANK_LEVELS).mT[:, None]
+        self.ranked = Standard.fit(self._rank(logged), present)
+        self._context, self._mask = x, mask
+
+    def __call__(self, x: Tensor) -> Inputs:
+        readings, missing = self._read(x)
+        doubt = torch.zeros_like(x)
+        if missing.any():
+            readings, variances = _impute(readings, missing, self._precision)
+            doubt = variances[..., 1]
+        plain, logged, ranked = readings.split(1, -1)
+        features = torch.cat(
+            [
+                plain,
+                logged,
+                _bumps(logged, count=7, reach=2.2, width=0.7),
+                missing[..., None].to(x),
+                _bumps(ranked, count=12, reach=1.8, width=0.33) * ~missing[..., None],
+            ],
+            -1,
+        )
+        codes = x[..., self.categorical].nan_to_num(-torch.inf)
+        return Inputs(readings, doubt, features * self.numeric[..., None], codes)
+
+    def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        missing, x = x.isnan() & self.numeric, x.nan_to_num()
+        logged = self.logged(self._log(x))
+        readings = torch.stack([self.plain(self._unit(x)), logged, self.ranked(self._rank(logged))], -1)
+        return readings.where((self.numeric & ~missing)[..., None], 0), missing
+
+    def _unit(self, x: Tensor) -> Tensor:
+        return ((x - self.warp.low) / self.warp.span).clamp(-_FARTHEST, _FARTHEST)
+
+    def _log(self, x: Tensor) -> Tensor:
+        # A strong warp is very steep past one end, so what lies beyond is compressed.
+        warped = self.warp(x).clamp(-_FARTHEST, _FARTHEST)
+        return warped.clamp(0, 1) + (warped - warped.clamp(0, 1)).asinh()
+
+    def _rank(self, logged: Tensor) -> Tensor:
+        return ((logged[..., None] - self.knots) / _RANK_SOFTNESS).sigmoid().mean(-1)
+
+    @cached_property
+    def _precision(self) -> Tensor:
+        """The columns' inverse correlation in each reading, by EM with a pull to independence."""
+        readings, missing = self._read(self._context)
+        kept = self._mask[..., None, None]
+        rows = self._mask.sum(1)[:, None, None, None]
+        prior_rows = 1 + 0.3 * readings.shape[2]
+        filled, variances = readings, missing[..., None].to(readings).expand_as(readings)
+        for step in range(3 if missing.any() else 1):
+            table = filled.where(kept, 0).movedim(-1, 1)
+            diagonal = masked_sum(variances, kept, 1).mT + prior_rows
+            precision = torch.linalg.inv((table.mT @ table + diagonal.diag_embed()) / (rows + prior_rows))
+            if missing.any() and step < 2:
+                filled, variances = _impute(readings, missing, precision)
+        return precision
+
+
+def _impute(readings: Tensor, missing: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+    """The Gaussian conditional mean and variance of each row's missing cells, given its others."""
+    most = int(missing.sum(-1).max())
+    rows_at_once = max(1, 2**21 // (len(readings) * most**2))
+    means, variances = [], []
+    for values, gaps in zip(readings.split(rows_at_once, 1), missing.split(rows_at_once, 1), strict=True):
+        values = values.movedim(-1, 1)
+        real, where = (part[:, None].expand(-1, 3, -1, -1) for part in gaps.to(values).topk(most))
+        task = torch.arange(len(values), device=values.device)[:, None, None, None, None]
+        reading = torch.arange(3, device=values.device)[:, None, None, None]
+        block = precision[task, reading, where[..., None], where[..., None, :]]
+        covariance = torch.linalg.inv(block * real[..., None] * real[..., None, :] + (1 - real).diag_embed())
+        pull = (values @ precision).gather(-1, where) * real
+        means.append(values.scatter_add(-1, where, -(covariance @ pull[..., None])[..., 0]))
+        spread = covariance.diagonal(dim1=-2, dim2=-1) * real
+        variances.append(torch.zeros_like(values).scatter(-1, where, spread))
+    return torch.cat(means, 2).movedim(1, -1), torch.cat(variances, 2).movedim(1, -1)
+
+
+def _bumps(values: Tensor, count: int, reach: float, width: float) -> Tensor:
+    centres = torch.linspace(-reach, reach, count, dtype=values.dtype, device=values.device)
+    # The clamp keeps the far tails out of the slow denormal range.
+    return (-0.5 * ((values - centres) / width).square()).clamp(min=-40).exp()

@@ -1,0 +1,57 @@
+"""Finding a period: the evidence has too many peaks in it for gradients to help."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from anydim.layers.kernel.covariance import Cycle
+from anydim.layers.kernel.scaling import extremes
+
+_MOST_COLUMNS = 8  # in a wider table the search costs more, and finds more by chance, than it gains
+_FEWEST_CYCLES, _MOST_CYCLES, _FEWEST_VALUES = 2.0, 160.0, 10
+_STEP = 0.25  # cycles over the span; a peak is about one wide
+
+
+def no_cycle(x: Tensor) -> Cycle:
+    return Cycle(x.new_zeros(len(x), x.shape[2]), x.new_zeros(len(x)), x.new_zeros(len(x)))
+
+
+def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle:
+    """The highest peak in any column's periodogram of `residual`, if it stands above chance."""
+    if x.shape[2] > _MOST_COLUMNS or x.shape[1] < _FEWEST_VALUES:
+        return no_cycle(x)
+    low, high = extremes(x, present)
+    span = (high - low).clamp(min=1e-12)
+    time = (x - low) / span
+    gaps = time.where(present, torch.nan).sort(1).values.diff(dim=1)
+    values = 1 + (gaps > 1e-9).sum(1)
+    # On a grid, frequencies past Nyquist's are aliases; scattered points resolve more.
+    nyquist = 0.5 / gaps.where(gaps > 1e-9, 1).amin(1) - 0.3
+    most = torch.minimum(nyquist, 1.5 * values).clamp(max=_MOST_CYCLES) * (values >= _FEWEST_VALUES)
+    if most.max() <= _FEWEST_CYCLES:
+        return no_cycle(x)
+
+    signal = residual[..., None] * present
+    signal = signal / signal.square().sum(1, keepdim=True).sqrt().clamp(min=1e-12)
+    cycles = torch.arange(_FEWEST_CYCLES, float(most.max()) + _STEP, _STEP).to(x)
+    power = _power(time.float(), signal.float(), cycles.float()) * (cycles <= most[..., None])
+    best = power.flatten(1).argmax(1)
+    column = F.one_hot(best // len(cycles), x.shape[2]).to(x)
+
+    time, signal = time @ column[..., None], signal @ column[..., None]
+    fine = cycles[best % len(cycles), None] + torch.linspace(-_STEP, _STEP, 41).to(x)
+    peak, where = _power(time, signal, fine[:, None, None])[:, 0].max(-1)
+    # Under white noise each independent frequency's power is exponential with mean 1.
+    strength = peak - (2 * most.sum(1) + 1).log()
+    found = (strength > 1) & (most.amax(1) > _FEWEST_CYCLES)
+    frequency = fine.gather(1, where[:, None])[:, 0] / (span[:, 0] * column).sum(-1)
+    return Cycle(column * found[:, None], frequency * found, strength * found)
+
+
+def _power(time: Tensor, signal: Tensor, cycles: Tensor) -> Tensor:
+    """(batch, columns, frequencies)."""
+    angle = time.mT[..., None] * (2 * math.pi * cycles)
+    signal = signal.mT[:, :, None]
+    return ((signal @ angle.cos()).square() + (signal @ angle.sin()).square())[:, :, 0]
