@@ -1,0 +1,75 @@
+"""Neural processes: predictions with honest uncertainty from a few observations.
+
+Names are imported on first use, so that the command line starts without PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anydim import layers, tasks
+    from anydim.core.errors import AnydimError, Notice
+    from anydim.core.predictive import Predictive
+    from anydim.core.process import NeuralProcess, Posterior
+    from anydim.core.task import Task
+    from anydim.models.folders import load, save
+    from anydim.models.registry import build, register
+    from anydim.tables.estimator import Regressor
+    from anydim.training.contract import check_model
+    from anydim.training.finetune import adapt
+    from anydim.training.loop import train
+    from anydim.training.scoring import compare, score
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnydimError",
+    "NeuralProcess",
+    "Notice",
+    "Posterior",
+    "Predictive",
+    "Regressor",
+    "Task",
+    "adapt",
+    "build",
+    "check_model",
+    "compare",
+    "layers",
+    "load",
+    "register",
+    "save",
+    "score",
+    "tasks",
+    "train",
+]
+
+_HOMES = {
+    "AnydimError": "core.errors",
+    "NeuralProcess": "core.process",
+    "Notice": "core.errors",
+    "Posterior": "core.process",
+    "Predictive": "core.predictive",
+    "Regressor": "tables.estimator",
+    "Task": "core.task",
+    "adapt": "training.finetune",
+    "build": "models.registry",
+    "check_model": "training.contract",
+    "compare": "training.scoring",
+    "load": "models.folders",
+    "register": "models.registry",
+    "save": "models.folders",
+    "score": "training.scoring",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"anydim.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"anydim.{name}")
+    raise AttributeError(f"module 'anydim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

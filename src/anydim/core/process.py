@@ -12,7 +12,8 @@ from torch import Generator, Tensor, nn
 from anydim.core.errors import AnydimError, UnsupportedError
 from anydim.core.masking import masked_mean
 from anydim.core.predictive import Predictive
-from anydim.core.random import or_fresh
+from anydim.core.random import integer, normal, or_fresh, seeded, uniform
+from anydim.core.schema import Family
 from anydim.core.task import Points, Task
 
 State = TypeVar("State")
@@ -24,6 +25,22 @@ class Draws:
 
     count: int
     generator: Generator
+    #: Whether all tasks get the same noise, so that none depends on its place in the batch.
+    shared: bool = False
+
+    def normal(self, like: Tensor) -> Tensor:
+        """Standard normal noise for a (batch, …) tensor, with the draws on a new first axis."""
+        shape = (self.count, 1 if self.shared else len(like), *like.shape[1:])
+        return normal(shape, self.generator, like).expand(-1, *like.shape)
+
+    def uniform_by_point(self, like: Tensor) -> Tensor:
+        """Uniform noise for a (batch, points, dim) tensor; further points leave the first alone."""
+        own = seeded(integer(0, 2**62, self.generator), device=self.generator.device)
+        shape = (like.shape[1], self.count, 1 if self.shared else len(like), like.shape[2])
+        return uniform(shape, own, 1e-7, 1 - 1e-7).to(like).movedim(0, 2).expand(-1, *like.shape)
+
+    def normal_by_point(self, like: Tensor) -> Tensor:
+        return torch.special.ndtri(self.uniform_by_point(like.float())).to(like)
 
 
 @dataclass(frozen=True)
@@ -44,16 +61,21 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
     `decoder` attribute.
     """
 
-    #: What the model can do, out of: missing, categorical, known, noise_free.
+    #: What the model can do, out of: missing, categorical, known, noise_free, any_units.
     abilities: frozenset[str] = frozenset()
     #: Whether a query's prediction is the same whichever other queries come with it.
     independent_queries: bool = True
     #: Whether the model's paper scores all targets jointly, not one by one.
     scored_jointly: bool = False
-    #: Whether the model draws noise for each point, so that results follow the points' order.
+    #: Whether the model draws noise for each context point. It then gets them in a canonical
+    #: order with the padding last, so that a seed gives one result however they were arranged.
     noise_per_point: bool = False
+    #: The latent draws that the model's paper scores it with.
+    score_samples: int = 50
 
     options: dict[str, Any]
+    #: The columns and scaling of the table that the model was trained on, if it was.
+    family: Family | None = None
 
     def __new__(cls, **options: Any) -> Self:
         # Defaults are recorded too, so that a saved model outlives a change to them.
@@ -97,6 +119,8 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
         context, targets = task.context, task.targets
         self._check_points(context)
         self._check_points(targets)
+        if self.noise_per_point:
+            context = context.sorted()
         return context, context + targets if self.score_context else targets
 
     def condition(
@@ -127,8 +151,10 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
         self._check_points(context)
         if context.pairs.isinf().any():
             raise AnydimError("the context holds an infinite value; use NaN for a missing one")
+        if self.noise_per_point:
+            context = context.sorted()
         if noise is None:
-            state = self.encode(context, Draws(samples, or_fresh(generator)))
+            state = self.encode(context, Draws(samples, or_fresh(generator), shared=True))
         else:
             state = self.encode_with_noise(context, self.cast(noise).expand(yc.shape[-1]))
         return Posterior(self, context, state)

@@ -116,6 +116,14 @@ class Points:
     def pairs(self) -> Float[Tensor, "batch points columns"]:
         return torch.cat([self.x, self.y], -1)
 
+    def sorted(self) -> "Points":
+        """The same points in lexicographic order, with the padding last."""
+        order = torch.arange(self.x.shape[1], device=self.x.device).expand_as(self.mask)
+        for key in [*self.pairs.unbind(-1), (~self.mask).to(self.x)]:
+            order = order.gather(1, key.gather(1, order).argsort(dim=1, stable=True))
+        x, y = (part.take_along_dim(order[..., None], 1) for part in (self.x, self.y))
+        return Points(x, y, self.mask.gather(1, order), self.categorical)
+
     def __add__(self, other: "Points") -> "Points":
         sides = (self.x, other.x), (self.y, other.y), (self.mask, other.mask)
         x, y, mask = (torch.cat(pair, 1) for pair in sides)

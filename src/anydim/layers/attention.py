@@ -43,7 +43,15 @@ class Attention(nn.Module):
     divided by the root of the full width, and the heads have no output projection.
     """
 
-    def __init__(self, q_dim: int, k_dim: int, v_dim: int, width: int, heads: int = 8, activation: Callable[[Tensor], Tensor] = F.relu) -> None:
+    def __init__(
+        self,
+        q_dim: int,
+        k_dim: int,
+        v_dim: int,
+        width: int,
+        heads: int = 8,
+        activation: Callable[[Tensor], Tensor] = F.relu,
+    ) -> None:
         super().__init__()
         self.heads, self.activation = heads, activation
         self.query = nn.Linear(q_dim, width, bias=False)

@@ -1,12 +1,13 @@
 """Output layers: Gaussians over the data and over latent variables."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Normal
 
 from anydim.core.mixtures import LatentMixture
 from anydim.core.process import Draws
-from anydim.core.random import normal
+from anydim.layers.attention import Attention
 from anydim.layers.mlp import mlp
 
 
@@ -35,13 +36,41 @@ class GaussianDecoder(nn.Module):
 
     def forward(self, *parts: Tensor, shift: Tensor | None = None) -> LatentMixture:
         """Parts broadcast to (draws, batch, points, ·); `shift` joins the first pre-activation."""
-        hidden = self.first.bias if shift is None else self.first.bias + shift
+        hidden = self._join(parts)
+        return self._gaussian((hidden if shift is None else hidden + shift).relu())
+
+    def _join(self, parts: tuple[Tensor, ...]) -> Tensor:
+        hidden: Tensor = self.first.bias
         weights = self.first.weight.split([part.shape[-1] for part in parts], 1)
         for part, weight in zip(parts, weights, strict=True):
             hidden = hidden + F.linear(part, weight)
-        output = full_precision(self.rest(hidden.relu()))
-        loc, raw = (output if output.ndim == 4 else output[None]).chunk(2, -1)
+        return hidden if hidden.ndim == 4 else hidden[None]
+
+    def _gaussian(self, hidden: Tensor) -> LatentMixture:
+        loc, raw = full_precision(self.rest(hidden)).chunk(2, -1)
         return LatentMixture(loc, floored_std(raw, self.min_std))
+
+
+class AttentiveDecoder(GaussianDecoder):
+    """ANP++'s decoder: self-attention across the points, after the first layer."""
+
+    def __init__(self, inputs: int, *hidden: int, outputs: int, min_std: float) -> None:
+        super().__init__(inputs, *hidden, outputs=outputs, min_std=min_std)
+        self.attention = Attention(hidden[0], hidden[0], hidden[0], hidden[0])
+
+    def forward(  # type: ignore[override]
+        self, *parts: Tensor, mask: Tensor, anchors: Tensor | None = None
+    ) -> LatentMixture:
+        """`mask` covers the queries. With `anchors`, the mask of further points that follow
+        them, a query sees only those and itself."""
+        hidden = self._join(parts)
+        draws, count, tokens = len(hidden), mask.shape[1], hidden.flatten(0, 1)
+        visible = mask[:, None]
+        if anchors is not None:
+            itself = torch.eye(count).to(mask).expand(len(mask), -1, -1)
+            visible = torch.cat([itself, anchors[:, None].expand(-1, count, -1)], -1)
+        mixed = self.attention(tokens[:, :count], tokens, tokens, visible.repeat(draws, 1, 1))
+        return self._gaussian(mixed.unflatten(0, (draws, -1)))
 
 
 class LatentHead(nn.Module):
@@ -58,5 +87,4 @@ class LatentHead(nn.Module):
 
 def draw(latent: Normal, draws: Draws) -> Tensor:
     """Reparameterised samples, on a new first axis."""
-    noise = normal((draws.count, *latent.loc.shape), draws.generator, latent.loc)
-    return latent.loc + latent.scale * noise
+    return latent.loc + latent.scale * draws.normal(latent.loc)

@@ -6,6 +6,7 @@ the context can be encoded first and remembered, and each query then costs only 
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from anydim.layers.attention import attend
@@ -60,11 +61,17 @@ class Transformer(nn.Module):
             tokens = layer(tokens, layer.remember(tokens), mask)
         return tokens
 
-    def remember(self, context: Tensor, mask: Tensor | None) -> list[Tensor]:
-        """Each layer's keys and values. Nothing reads the context's last layer, so it is skipped."""
+    def remember(
+        self, context: Tensor, mask: Tensor | None, earlier: list[Tensor] | None = None
+    ) -> list[Tensor]:
+        """Each layer's keys and values, after any `earlier` ones, which `mask` then covers too.
+
+        Nothing reads the context's own output of the last layer, so that is not computed.
+        """
         memories = []
-        for layer in self.layers:
-            memories.append(layer.remember(context))
+        for depth, layer in enumerate(self.layers):
+            memory = layer.remember(context)
+            memories.append(memory if earlier is None else torch.cat([earlier[depth], memory], 1))
             if layer is not self.layers[-1]:
                 context = layer(context, memories[-1], mask)
         return memories

@@ -13,11 +13,11 @@ from anydim.layers import (
     DimensionAggregator,
     GaussianDecoder,
     LatentHead,
+    PointEmbedding,
     SelfAttention,
     Transformer,
 )
 from anydim.layers.aggregator import Pooling, Position
-from anydim.layers.embedding import PointEmbedding
 from anydim.models.variational import LatentProcess, Objective
 
 

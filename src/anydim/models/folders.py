@@ -14,6 +14,7 @@ from anydim.core.errors import AnydimError, ModelFormatError
 from anydim.core.files import atomic
 from anydim.core.names import invalid
 from anydim.core.process import NeuralProcess
+from anydim.core.schema import Family
 from anydim.models.registry import build, name_of
 
 FORMAT_VERSION = 1
@@ -27,6 +28,7 @@ class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     arch: str
     options: dict[str, Any]
+    family: Family | None = None
 
 
 def save(
@@ -37,7 +39,7 @@ def save(
     taken = [name for name in (CONFIG, WEIGHTS, CARD) if (folder / name).exists()]
     if taken and not overwrite:
         raise AnydimError(f"{folder} already holds {taken[0]}; pass overwrite=True to replace it")
-    config = Config(arch=name_of(model), options=model.options)
+    config = Config(arch=name_of(model), options=model.options, family=model.family)
     count = sum(parameter.numel() for parameter in model.parameters())
     weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
     contents = {
@@ -65,6 +67,7 @@ def load(model: str | Path, device: torch.device | str = "cpu") -> NeuralProcess
     except RuntimeError as error:
         detail = " ".join(str(error).split())[:300]
         raise ModelFormatError(f"{folder / WEIGHTS} does not match {CONFIG}: {detail}") from error
+    network.family = config.family
     return network.to(checked_device(device)).eval()
 
 

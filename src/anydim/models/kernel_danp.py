@@ -13,6 +13,7 @@ from torch.special import ndtri
 from anydim.core.clipped import Clipped
 from anydim.core.copula import CopulaMixture
 from anydim.core.masking import masked_mean
+from anydim.core.patchwork import Patch, patched
 from anydim.core.predictive import Predictive
 from anydim.core.process import Draws, NeuralProcess, Query
 from anydim.core.task import Points, Task
@@ -58,7 +59,7 @@ class KernelDANP(NeuralProcess[Fit]):
     Inputs and outputs are scaled on the context, so units do not matter. Predictions are float64.
     """
 
-    abilities = frozenset({"missing", "categorical", "known", "noise_free"})
+    abilities = frozenset({"missing", "categorical", "known", "noise_free", "any_units"})
 
     def __init__(
         self,
@@ -99,14 +100,23 @@ class KernelDANP(NeuralProcess[Fit]):
             unit = (start.warp.span * start.standard.std)[:, 0]
             log_noise = (noise.repeat(len(context.y)).repeat_interleave(VIEWS) / unit).log()
         mask = mask.repeat_interleave(VIEWS, 0)
-        refined = self.path(inputs.repeat(VIEWS), mask, categorical, start, context.y.shape[-1], log_noise)
+        refined = self.path(
+            inputs.repeat(VIEWS), mask, categorical, start, context.y.shape[-1], log_noise
+        )
         memories = self.decoder.remember(refined)
-        return Fit(context, noise, typos, columns, start, refined, memories, self.gate(refined, start))
+        return Fit(
+            context, noise, typos, columns, start, refined, memories, self.gate(refined, start)
+        )
 
     def decode(self, state: Fit, query: Query) -> Predictive:
-        if query.known is not None and not query.known.isnan().all():
-            return given_known(self._marginals, self.encode_with_noise, state, query)
-        return self._marginals(state, query.x, query.noise_free)
+        mixture = self._marginals(state, query.x, query.noise_free)
+        if query.known is None or query.known.isnan().all():
+            return mixture
+        measured = ~query.known.isnan()
+        patterns = [p for p in measured.flatten(0, 1).unique(dim=0) if p.any() and not p.all()]
+        patches = [self._given(pattern, state, query, query.known) for pattern in patterns]
+        lower, upper = (query.known.where(measured, limit) for limit in (-torch.inf, torch.inf))
+        return Clipped(patched(mixture, patches), lower, upper)
 
     def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
         """Log-likelihood and log CRPS of the mixture, and a Student-t loss on each view's GP."""
@@ -116,12 +126,17 @@ class KernelDANP(NeuralProcess[Fit]):
         estimate = fit.refined.solve.at(inputs)
         components = self.decoder(fit.refined, fit.memories, inputs, estimate)
         mixture = self._mixture(fit, components, inputs, noise_free=False)
-        gp = self._mixture(fit, _gaussian(fit, estimate, noise_free=False), inputs, noise_free=False)
+        gp = self._mixture(
+            fit, _gaussian(fit, estimate, noise_free=False), inputs, noise_free=False
+        )
 
         y = targets.y.double().nan_to_num()
         unit = fit.by_output((fit.start.warp.span * fit.start.standard.std)[..., None])[..., 0]
         # A thin Cauchy floor under the density keeps one wild target from ruling a step.
-        floor = -11 - ((y - mixture.from_scores(y.new_zeros(()))[..., 0].detach()) / unit).square().log1p()
+        floor = (
+            -11
+            - ((y - mixture.from_scores(y.new_zeros(()))[..., 0].detach()) / unit).square().log1p()
+        )
         nll = -torch.logaddexp(mixture.log_prob(y) + unit.log(), floor)
         score = (gp.warp(y[..., None]) - gp.loc) / gp.scale
         student = 3 * (score.square() / 5).log1p() + gp.scale.log()
@@ -135,6 +150,23 @@ class KernelDANP(NeuralProcess[Fit]):
         counted = targets.observed.any(1) & fit.by_output(fit.start.varies[..., None])[:, 0, :, 0]
         return masked_mean(losses.flatten(), counted.flatten(), 0)
 
+    def _given(self, measured: Tensor, fit: Fit, query: Query, known: Tensor) -> Patch:
+        """The other outputs where just these are measured: they join the inputs, in a new fit."""
+        applies = (~known.isnan() == measured).all(-1)
+        points, outputs = applies.any(0).nonzero()[:, 0], (~measured).nonzero()[:, 0]
+        context = fit.context
+        context = Points.of(
+            torch.cat([context.x, context.y[..., measured]], -1),
+            context.y[..., outputs],
+            context.mask,
+            torch.cat([context.categorical, ~measured[measured]]),
+        )
+        refit = self.encode_with_noise(context, None if fit.noise is None else fit.noise[outputs])
+        x = torch.cat([query.x, known[..., measured]], -1)[:, points]
+        return Patch(
+            self._marginals(refit, x, query.noise_free), points, outputs, applies[:, points]
+        )
+
     def _marginals(self, fit: Fit, x: Tensor, noise_free: bool) -> CopulaMixture:
         inputs = fit.read(x)
         estimate = fit.refined.solve.at(inputs)
@@ -144,7 +176,9 @@ class KernelDANP(NeuralProcess[Fit]):
             components = self.decoder(fit.refined, fit.memories, inputs, estimate)
         return self._mixture(fit, components, inputs, noise_free)
 
-    def _mixture(self, fit: Fit, components: Components, inputs: Inputs, noise_free: bool) -> CopulaMixture:
+    def _mixture(
+        self, fit: Fit, components: Components, inputs: Inputs, noise_free: bool
+    ) -> CopulaMixture:
         """All views' components as one mixture in the output's units."""
         warp = Warp(*(part[..., None] for part in fit.start.warp))
         mean, std = (part[..., None] for part in fit.start.standard)

@@ -18,7 +18,7 @@ Objective = Literal["elbo", "importance", "likelihood"]
 Summary = TypeVar("Summary")
 
 
-class LatentProcess(NeuralProcess[tuple[Summary, Tensor | None]], Generic[Summary]):
+class LatentProcess(NeuralProcess[tuple[Summary, Any]], Generic[Summary]):
     """A deterministic path, which sees the context C only, beside a latent path q(z | ·).
 
     With D the context and targets together, N the number of points scored and ℓ_k their summed
@@ -33,9 +33,9 @@ class LatentProcess(NeuralProcess[tuple[Summary, Tensor | None]], Generic[Summar
         super().__init__(**shared)
         self.objective, self.train_samples = objective, train_samples
 
-    @abstractmethod
     def embed(self, points: Points) -> Any:
         """Whatever both paths compute from labelled points."""
+        return points
 
     @abstractmethod
     def summarise(self, embedded: Any) -> Summary:
@@ -46,9 +46,9 @@ class LatentProcess(NeuralProcess[tuple[Summary, Tensor | None]], Generic[Summar
         """q(z | points), or None if the latent path is switched off."""
 
     @abstractmethod
-    def decode(self, state: tuple[Summary, Tensor | None], query: Query) -> LatentMixture: ...
+    def decode(self, state: tuple[Summary, Any], query: Query) -> LatentMixture: ...
 
-    def encode(self, context: Points, draws: Draws) -> tuple[Summary, Tensor | None]:
+    def encode(self, context: Points, draws: Draws) -> tuple[Summary, Any]:
         embedded = self.embed(context)
         prior = self.latent(embedded)
         return self.summarise(embedded), None if prior is None else draw(prior, draws)

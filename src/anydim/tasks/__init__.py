@@ -6,4 +6,14 @@ from anydim.tasks.source import Mixture, Source, Tasks, TaskSource, fixed
 from anydim.tasks.specs import from_spec
 from anydim.tasks.tables import Tables
 
-__all__ = ["GP", "Mixture", "Sines", "Source", "Tables", "TaskSource", "Tasks", "fixed", "from_spec"]
+__all__ = [
+    "GP",
+    "Mixture",
+    "Sines",
+    "Source",
+    "Tables",
+    "TaskSource",
+    "Tasks",
+    "fixed",
+    "from_spec",
+]

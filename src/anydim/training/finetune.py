@@ -15,7 +15,9 @@ def adapt(
     Layers whose shapes change start afresh; all others keep their weights. With `freeze`, only
     the decoder and the fresh layers go on learning.
     """
-    adapted = build(name_of(model), seed=seed, **(model.options | options)).to(next(model.parameters()))
+    adapted = build(name_of(model), seed=seed, **(model.options | options)).to(
+        next(model.parameters())
+    )
     trained = dict(model.named_modules())
     adapted.requires_grad_(not freeze)
     for path, layer in adapted.named_modules():

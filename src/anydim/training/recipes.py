@@ -4,14 +4,22 @@ import tomllib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from anydim.core.errors import AnydimError
 from anydim.core.names import invalid
 from anydim.core.process import NeuralProcess
 from anydim.models.folders import load
 from anydim.models.registry import build
-from anydim.tasks.source import TRAINING, fixed
+from anydim.tasks.source import TRAINING, Tasks, fixed
 from anydim.tasks.specs import Spec, from_spec
 from anydim.training.finetune import adapt
 from anydim.training.loop import train
@@ -100,3 +108,13 @@ def read_toml(path: str | Path) -> dict[str, Any]:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise AnydimError(f"{path} is not valid TOML: {error}") from error
+
+
+def read_tasks(name: str) -> Tasks:
+    """A preset, or the `tasks` of a TOML file, which may be a whole recipe."""
+    if not name.endswith(".toml"):
+        return from_spec(name)
+    try:
+        return from_spec(TypeAdapter(Spec).validate_python(read_toml(name).get("tasks")))
+    except ValidationError as error:
+        raise AnydimError(f"{name} needs `tasks`: a preset's name, a table or a list") from error

@@ -73,7 +73,9 @@ class Columns:
     def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
         missing, x = x.isnan() & self.numeric, x.nan_to_num()
         logged = self.logged(self._log(x))
-        readings = torch.stack([self.plain(self._unit(x)), logged, self.ranked(self._rank(logged))], -1)
+        readings = torch.stack(
+            [self.plain(self._unit(x)), logged, self.ranked(self._rank(logged))], -1
+        )
         return readings.where((self.numeric & ~missing)[..., None], 0), missing
 
     def _unit(self, x: Tensor) -> Tensor:
@@ -98,7 +100,9 @@ class Columns:
         for step in range(3 if missing.any() else 1):
             table = filled.where(kept, 0).movedim(-1, 1)
             diagonal = masked_sum(variances, kept, 1).mT + prior_rows
-            precision = torch.linalg.inv((table.mT @ table + diagonal.diag_embed()) / (rows + prior_rows))
+            precision = torch.linalg.inv(
+                (table.mT @ table + diagonal.diag_embed()) / (rows + prior_rows)
+            )
             if missing.any() and step < 2:
                 filled, variances = _impute(readings, missing, precision)
         return precision
@@ -109,13 +113,17 @@ def _impute(readings: Tensor, missing: Tensor, precision: Tensor) -> tuple[Tenso
     most = int(missing.sum(-1).max())
     rows_at_once = max(1, 2**21 // (len(readings) * most**2))
     means, variances = [], []
-    for values, gaps in zip(readings.split(rows_at_once, 1), missing.split(rows_at_once, 1), strict=True):
+    for values, gaps in zip(
+        readings.split(rows_at_once, 1), missing.split(rows_at_once, 1), strict=True
+    ):
         values = values.movedim(-1, 1)
         real, where = (part[:, None].expand(-1, 3, -1, -1) for part in gaps.to(values).topk(most))
         task = torch.arange(len(values), device=values.device)[:, None, None, None, None]
         reading = torch.arange(3, device=values.device)[:, None, None, None]
         block = precision[task, reading, where[..., None], where[..., None, :]]
-        covariance = torch.linalg.inv(block * real[..., None] * real[..., None, :] + (1 - real).diag_embed())
+        covariance = torch.linalg.inv(
+            block * real[..., None] * real[..., None, :] + (1 - real).diag_embed()
+        )
         pull = (values @ precision).gather(-1, where) * real
         means.append(values.scatter_add(-1, where, -(covariance @ pull[..., None])[..., 0]))
         spread = covariance.diagonal(dim1=-2, dim2=-1) * real

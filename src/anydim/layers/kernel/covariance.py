@@ -134,7 +134,9 @@ class Kernel:
 
     @cached_property
     def _feature_scales(self) -> Tensor:
-        return self.amplitudes.repeat_interleave(self.categorical.new_tensor(FEATURE_GROUPS, dtype=torch.long), -1)
+        return self.amplitudes.repeat_interleave(
+            self.categorical.new_tensor(FEATURE_GROUPS, dtype=torch.long), -1
+        )
 
     def _stationary(self, squared: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
         # Past the clamps the terms are nil, and their exponentials would be slow denormals.

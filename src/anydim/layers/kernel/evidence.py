@@ -61,14 +61,18 @@ def _column_halves(solve: Solve, halves: Tensor, slope: Tensor) -> Tensor:
 
     features = kernel.features(inputs)
     flat = features.flatten(2)
-    each = torch.stack([(solve.alpha[:, None] @ flat)[:, 0].square(), (halves[1] @ flat * flat).sum(1)])
+    each = torch.stack(
+        [(solve.alpha[:, None] @ flat)[:, 0].square(), (halves[1] @ flat * flat).sum(1)]
+    )
     groups = each.unflatten(-1, features.shape[2:]).split(FEATURE_GROUPS, -1)
     result = torch.cat([torch.stack([length, *(g.sum(-1) for g in groups)], -1), blend], -1)
 
     if kernel.has_categories:
         same, which = solve.gram.same_level, kernel.categorical
         rates = kernel.inverse_length[:, 0, which].square()
-        result[:, :, which, INVERSE_LENGTH] = 2 * rates * torch.einsum("gbij,bijc->gbc", weights, 1 - same)
+        result[:, :, which, INVERSE_LENGTH] = (
+            2 * rates * torch.einsum("gbij,bijc->gbc", weights, 1 - same)
+        )
         result[:, :, which, COARSE] = kernel.effects * torch.einsum("gbij,bijc->gbc", halves, same)
     return result
 
@@ -83,7 +87,11 @@ def _task_halves(solve: Solve, halves: Tensor) -> Tensor:
     parts.append((halves.diagonal(dim1=2, dim2=3) * solve.row_noise).sum(-1))
     if solve.gram.periodic is not None:
         fundamental, overtones, fading = solve.gram.periodic
-        parts += [against(fundamental), against(overtones), against((fundamental + overtones) * fading)]
+        parts += [
+            against(fundamental),
+            against(overtones),
+            against((fundamental + overtones) * fading),
+        ]
     return F.pad(torch.stack(parts, -1), (0, PER_TASK - len(parts)))
 
 

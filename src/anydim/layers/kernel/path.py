@@ -9,7 +9,12 @@ from torch import Tensor, nn
 from anydim.core.masking import masked_mean
 from anydim.layers.kernel.columns import Inputs
 from anydim.layers.kernel.covariance import NOISE, PER_COLUMN, PER_TASK, Hyper, Kernel
-from anydim.layers.kernel.evidence import COLUMN_FEATURES, ROW_FEATURES, TASK_FEATURES, read_evidence
+from anydim.layers.kernel.evidence import (
+    COLUMN_FEATURES,
+    ROW_FEATURES,
+    TASK_FEATURES,
+    read_evidence,
+)
 from anydim.layers.kernel.scaling import shape_statistics
 from anydim.layers.kernel.solve import Solve
 from anydim.layers.kernel.starts import VIEWS, Start

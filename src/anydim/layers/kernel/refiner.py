@@ -77,7 +77,9 @@ class Refiner(nn.Module):
     ) -> Components:
         solve = refined.solve
         tokens = self._tokens(refined, queries, estimate)
-        tokens = self.transformer.recall(tokens, memories, self._bias(estimate, solve.mask[:, None]))
+        tokens = self.transformer.recall(
+            tokens, memories, self._bias(estimate, solve.mask[:, None])
+        )
         offset, log_scale, logits = self.head(tokens).to(estimate.mean).chunk(3, -1)
 
         std = (estimate.variance + solve.noise).sqrt()[..., None]

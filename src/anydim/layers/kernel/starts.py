@@ -48,12 +48,16 @@ class Start(NamedTuple):
     cycle: Cycle
 
 
-def choose_start(inputs: Inputs, y: Tensor, mask: Tensor, categorical: Tensor, warps: bool) -> Start:
+def choose_start(
+    inputs: Inputs, y: Tensor, mask: Tensor, categorical: Tensor, warps: bool
+) -> Start:
     warp, varies, implausible = _candidate_warps(y, mask)
     present, rows = mask[..., None], mask.sum(1, keepdim=True)
     standard = Standard.fit(warp(y[..., None]), present)
     z = standard(warp(y[..., None])) * present * varies
-    log_slope = masked_sum(_log_slopes(warp, y[..., None], present) - standard.std.log(), present, 1)
+    log_slope = masked_sum(
+        _log_slopes(warp, y[..., None], present) - standard.std.log(), present, 1
+    )
 
     def solve(start: Tensor, cycle: Cycle) -> Solve:
         kernel = Kernel(_hyper(start.expand(len(y), -1), inputs), cycle, categorical)
@@ -113,9 +117,21 @@ def _hyper(starts: Tensor, inputs: Inputs) -> Hyper:
     _, rows, width = inputs.doubt.shape
     length, stationary, linear, additive, noise, cycle, _ = starts.unbind(-1)
     columns = starts.new_zeros(len(starts), k.PER_COLUMN)
-    columns[:, : k.FINE + 1] = torch.stack([length, linear, linear - 0.5, additive, additive - 1], -1)
+    columns[:, : k.FINE + 1] = torch.stack(
+        [length, linear, linear - 0.5, additive, additive - 1], -1
+    )
     columns[:, : k.FINE + 1] -= 0.5 * math.log(width)
-    shared = [stationary, stationary - 1.5, stationary - 1, noise, cycle, cycle - 1.5, cycle * 0 - 2.5]
+    shared = [
+        stationary,
+        stationary - 1.5,
+        stationary - 1,
+        noise,
+        cycle,
+        cycle - 1.5,
+        cycle * 0 - 2.5,
+    ]
     return Hyper(
-        columns[:, None].expand(-1, width, -1), torch.stack(shared, -1), starts.new_zeros(len(starts), rows)
+        columns[:, None].expand(-1, width, -1),
+        torch.stack(shared, -1),
+        starts.new_zeros(len(starts), rows),
     )

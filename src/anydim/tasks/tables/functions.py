@@ -102,7 +102,9 @@ def _network(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray
     for _ in range(rng.integers(1, 3)):
         units = int(log_uniform(rng, 1, 14))
         hidden = hidden @ rng.normal(size=(hidden.shape[1], units)) + rng.normal(size=units) * 0.7
-        hidden = (np.tanh(hidden) if rng.random() < 0.5 else np.logaddexp(0, 3 * hidden) / 3) / units**0.25
+        hidden = (
+            np.tanh(hidden) if rng.random() < 0.5 else np.logaddexp(0, 3 * hidden) / 3
+        ) / units**0.25
     return hidden @ rng.normal(size=hidden.shape[1])
 
 
@@ -118,10 +120,16 @@ def _peaks(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
     """A bowl, or a few hills of different widths."""
     count = rng.integers(1, 5)
     scales = relevance * np.exp(0.5 * rng.normal(size=(count, len(relevance))))
-    squared = (((x[:, None] - x[rng.integers(len(x), size=count)].clip(-2, 2)) * scales) ** 2).sum(-1)
+    squared = (((x[:, None] - x[rng.integers(len(x), size=count)].clip(-2, 2)) * scales) ** 2).sum(
+        -1
+    )
     if rng.random() < 0.3:
         return squared[:, 0] ** rng.uniform(0.5, 1) * rng.choice([-1, 1])
-    return np.exp(-squared * log_uniform(rng, 0.4, 5)) @ rng.uniform(0.3, 1, count) * rng.choice([-1, 1])
+    return (
+        np.exp(-squared * log_uniform(rng, 0.4, 5))
+        @ rng.uniform(0.3, 1, count)
+        * rng.choice([-1, 1])
+    )
 
 
 def _cycle(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
@@ -129,7 +137,9 @@ def _cycle(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
     time = x[:, relevance.argmax()]
     cycles = log_uniform(rng, 2.5, max(4, min(len(x) / 3, 70)))
     harmonics = np.arange(1, pick(rng, {2: 1, 7: 1}))
-    angles = 2 * np.pi * cycles / 3.5 * time[:, None] * harmonics + rng.uniform(0, 7, len(harmonics))
+    angles = 2 * np.pi * cycles / 3.5 * time[:, None] * harmonics + rng.uniform(
+        0, 7, len(harmonics)
+    )
     weights = harmonics ** -rng.uniform(1, 2.5) * np.exp(0.4 * rng.normal(size=len(harmonics)))
     drift = pick(rng, {0.0: 2, rng.normal() * 0.5: 1})
     return np.sin(angles) @ weights * np.exp(drift * time.clip(-3, 3))

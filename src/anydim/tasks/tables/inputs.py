@@ -17,7 +17,10 @@ class Design(NamedTuple):
 
 def draw_design(rng: Generator, rows: int, categorical: np.ndarray, far: int) -> Design:
     width, typical = len(categorical), rows - far
-    style = pick(rng, {_observed: 5.0 if width > 1 else 1.5, _planned: 4.0, _formulated: 0.6 * (2 < width < 9)})
+    style = pick(
+        rng,
+        {_observed: 5.0 if width > 1 else 1.5, _planned: 4.0, _formulated: 0.6 * (2 < width < 9)},
+    )
     base = style(rng, rows, width)
     if rng.random() < 0.12:  # replicates
         base = base[rng.integers(max(2, int(rows * rng.uniform(0.2, 0.9))), size=rows)]
@@ -51,7 +54,9 @@ def _observed(rng: Generator, rows: int, width: int) -> np.ndarray:
     loadings = rng.normal(size=(rank, width)) * np.exp(0.7 * rng.normal(size=(rank, width)))
     common = factors @ (loadings / np.linalg.norm(loadings, axis=0))
     if rng.random() < 0.25:
-        common += rng.normal(size=width) * 0.4 * np.tanh(factors @ rng.normal(size=(rank, width))) ** 2
+        common += (
+            rng.normal(size=width) * 0.4 * np.tanh(factors @ rng.normal(size=(rank, width))) ** 2
+        )
     own = log_uniform(rng, 0.2, 2.5) * np.exp(0.7 * rng.normal(size=width))
     values = standardise(common + own * rng.normal(size=(rows, width)), rows)
     return np.where(rng.random(width) < 0.25, ndtr(values), values)
@@ -65,7 +70,9 @@ def _planned(rng: Generator, rows: int, width: int) -> np.ndarray:
     elif rng.random() < 0.25:
         centres = rng.uniform(-0.1, 1.1, (rng.integers(1, 4), width))
         spread = log_uniform(rng, 0.03, 0.25) * np.exp(0.8 * rng.normal(size=(rows, 1)))
-        near = centres[rng.integers(len(centres), size=rows)] + spread * rng.normal(size=values.shape)
+        near = centres[rng.integers(len(centres), size=rows)] + spread * rng.normal(
+            size=values.shape
+        )
         values = np.where(rng.random((rows, 1)) < rng.uniform(0.3, 0.9), near.clip(0, 1), values)
     return values
 
@@ -90,7 +97,9 @@ def _skew(rng: Generator, values: np.ndarray) -> np.ndarray:
     if kind == "heavy":
         return np.sinh(values.clip(-6, 6) * rng.uniform(0.7, 1.5))
     rate = rng.uniform(1.5, 4.5) if kind == "decades" else rng.uniform(0.25, 1.4)
-    return -soft_exp(-rate * values, 3 * rate) if kind == "left" else soft_exp(rate * values, 3 * rate)
+    return (
+        -soft_exp(-rate * values, 3 * rate) if kind == "left" else soft_exp(rate * values, 3 * rate)
+    )
 
 
 def _category(rng: Generator, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,9 @@ from scipy.special import expit
 from anydim.tasks.tables.draws import log_uniform, pick, soft_exp
 
 
-def measure(rng: Generator, signal: np.ndarray, x: np.ndarray, shared_noise: np.ndarray) -> np.ndarray:
+def measure(
+    rng: Generator, signal: np.ndarray, x: np.ndarray, shared_noise: np.ndarray
+) -> np.ndarray:
     """`shared_noise` is a standard normal for each row that the table's other outputs feel too."""
     level = pick(
         rng,

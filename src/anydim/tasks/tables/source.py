@@ -33,7 +33,10 @@ class Tables(Source):
         count = round(self.batch_size * (1664 / cost) ** 0.6) or 1
 
         tables = [self._table(rng, rows, categorical, outputs) for _ in range(count)]
-        x, y = (torch.tensor(np.stack(part), device=generator.device).float() for part in zip(*tables, strict=True))
+        x, y = (
+            torch.tensor(np.stack(part), device=generator.device).float()
+            for part in zip(*tables, strict=True)
+        )
         flags = torch.tensor(categorical, device=generator.device)
         return Task(x[:, :rows], y[:, :rows], x[:, rows:], y[:, rows:], categorical=flags)
 
@@ -50,7 +53,9 @@ class Tables(Source):
             _add_symptom(rng, x, y[:, 0], categorical)
 
         order = np.arange(drawn)[-total:]
-        if not far and rng.random() < (0.2 if x.shape[1] == 1 else 0.06):  # a forecast, or new levels
+        if not far and rng.random() < (
+            0.2 if x.shape[1] == 1 else 0.06
+        ):  # a forecast, or new levels
             key = x[order, rng.integers(x.shape[1])] * pick(rng, {1: 3, -1: 1})
             beyond = int(min(self.queries, max(1, rows * rng.uniform(0.1, 0.5))))
             order = order[np.argsort(key, kind="stable")]
@@ -65,7 +70,9 @@ class Tables(Source):
         return x, y
 
 
-def _size(rng: np.random.Generator, limits: tuple[int, int], usual: tuple[int, int], share: float) -> int:
+def _size(
+    rng: np.random.Generator, limits: tuple[int, int], usual: tuple[int, int], share: float
+) -> int:
     """Log-uniform, over the usual range for a share of the draws."""
     low, high = np.clip(usual, *limits) if rng.random() < share else limits
     if limits[0] == 1 and rng.random() < 0.08:
@@ -84,7 +91,9 @@ def _outputs(rng: np.random.Generator, causes: np.ndarray, typical: int, count: 
     return np.stack([measure(rng, signal, causes, shared_noise) for signal in signals], -1)
 
 
-def _add_symptom(rng: np.random.Generator, x: np.ndarray, y: np.ndarray, categorical: np.ndarray) -> None:
+def _add_symptom(
+    rng: np.random.Generator, x: np.ndarray, y: np.ndarray, categorical: np.ndarray
+) -> None:
     """Make one column follow from the output, as a second measurement of a sample does."""
     column = rng.integers(x.shape[1])
     if not categorical[column]:

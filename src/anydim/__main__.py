@@ -1,0 +1,3 @@
+from anydim.cli.main import main
+
+main()

@@ -1,0 +1,63 @@
+"""The entry point, and the one place where errors become messages."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import anydim
+from anydim.cli.console import say
+from anydim.cli.predict import predict
+from anydim.cli.score import score
+from anydim.cli.train import train
+from anydim.core.errors import AnydimError, Notice
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (predict, train, score):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Predictions with honest uncertainty from a few observations."""
+    if version or context.invoked_subcommand is None:
+        typer.echo(f"anydim {anydim.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status: 2, after one line, for a user's mistake."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", Notice)
+        warnings.showwarning = _show_warning
+        try:
+            return app(arguments, prog_name="anydim", standalone_mode=False) or 0
+        except typer.Abort:
+            return 130
+        except typer.TyperException as error:
+            message = error.format_message()
+        except AnydimError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except MemoryError:
+            message = "there is not enough memory; use fewer rows or columns"
+    say(f"error: {' '.join(message.split())}")
+    return 2
+
+
+def main() -> None:
+    sys.exit(run())
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"note: {message}")

@@ -1,0 +1,46 @@
+"""The flags that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+TableFile = Annotated[
+    Path,
+    Argument(
+        metavar="FILE", help="CSV or TSV (also .gz), .xlsx, .parquet, or - for standard input."
+    ),
+]
+Targets = Annotated[
+    list[str] | None,
+    Option("--target", "-t", metavar="COL", help="A column to predict; repeatable."),
+]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="The column that says which rows belong together.")
+]
+Features = Annotated[
+    list[str] | None, Option("--features", metavar="COLS", help="Use only these inputs.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Leave these columns out.")]
+Categorical = Annotated[
+    list[str] | None, Option(metavar="COLS", help="Columns whose numbers are labels.")
+]
+
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="A workbook's sheet; by default the first.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252.")
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark, where the file leaves it open.")
+]
+Dates = Annotated[
+    Literal["dmy", "mdy"] | None, Option(help="The order of day and month, where it is open.")
+]
+
+Model = Annotated[str, Option(metavar="NAME|DIR", help="Shipped weights, or a model folder.")]
+Seed = Annotated[int, Option(min=0, max=2**31, metavar="N", help="Seeds all random draws.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
+Force = Annotated[bool, Option("--force", help="Replace what would otherwise be protected.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]

@@ -1,0 +1,152 @@
+"""Improved Attentive Neural Processes (Suresh and Srinivasan, 2019)."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Generator, Tensor
+from torch.distributions import Normal, kl_divergence
+
+from anydim.core.errors import UnsupportedError
+from anydim.core.masking import masked_mean, masked_sum
+from anydim.core.mixtures import LatentMixture
+from anydim.core.process import Draws, NeuralProcess, Query
+from anydim.core.random import or_fresh
+from anydim.core.task import Points, Task
+from anydim.layers import Attention, CrossEncoder, GaussianDecoder, LatentHead, PoolingEncoder, mlp
+from anydim.layers.encoders import Lookup, after_pooling, decoder_layers
+from anydim.layers.heads import AttentiveDecoder, draw
+from anydim.models.variational import per_point_loss
+
+
+class Latents(NamedTuple):
+    z: Normal
+    c: Normal | None  # one for each point
+
+
+class State(NamedTuple):
+    context: Points
+    lookup: Lookup | None
+    z: Tensor  # (draws, batch, width)
+    c: Tensor | None  # (draws, batch, context points, width)
+
+
+class ANPPlusPlus(NeuralProcess[State]):
+    """An ANP with a latent c_i for each context point, and self-attention in its decoder.
+
+        c* = MLP(attention(x*, x_C, c), z)        y* ~ N(decoder(x*, r*, c*, z))
+        ELBO = E log p(y_D) − KL(q(z|D) ‖ q(z|C)) − Σ_{i∈C} KL(q(c_i|D) ‖ q(c_i|C))
+
+    As the paper prints it, q(c_i|D) reads the pooled summary of D, so in training no c_i is local:
+    that is `local_kl="literal"`. The default reads point i's own feature within D.
+
+    The paper's decoder lets queries see each other, so a prediction depends on where else one
+    asks. With `consistent`, a query sees only itself and the context's locations.
+    """
+
+    noise_per_point = True
+
+    def __init__(
+        self,
+        *,
+        x_dim: int = 1,
+        y_dim: int = 1,
+        width: int = 128,
+        deeper: int = 0,
+        local_latents: bool = True,
+        decoder_attention: bool = True,
+        deterministic: bool = True,
+        local_kl: Literal["pointwise", "literal"] = "pointwise",
+        consistent: bool = False,
+        train_samples: int = 1,
+        min_std: float = 0.1,
+        score_context: bool = True,
+    ) -> None:
+        super().__init__(x_dim=x_dim, y_dim=y_dim, min_std=min_std, score_context=score_context)
+        self.local_kl, self.train_samples = local_kl, train_samples
+        self.consistent = consistent and decoder_attention
+        self.independent_queries = consistent or not decoder_attention
+        sizes = after_pooling(width, deeper)
+
+        self.cross = CrossEncoder(x_dim, y_dim, width, deeper=deeper) if deterministic else None
+        self.latent_encoder = PoolingEncoder(x_dim + y_dim, width, True, deeper)
+        self.global_head = LatentHead(*sizes)
+        self.local_head = LatentHead(*sizes) if local_latents else None
+        if local_latents:
+            self.locate = mlp(x_dim, *sizes[1:])
+            self.local_attention = Attention(width, width, width, width)
+            self.join = mlp(2 * width, width, width)
+        inputs = x_dim + width * (1 + deterministic + local_latents)
+        decoder = AttentiveDecoder if decoder_attention else GaussianDecoder
+        self.decoder = decoder(
+            inputs, *decoder_layers(width, deeper), outputs=y_dim, min_std=min_std
+        )
+
+    def encode(self, context: Points, draws: Draws) -> State:
+        return self._draw(context, self._latents(context), draws)
+
+    def decode(self, state: State, query: Query) -> LatentMixture:
+        x, context = query.x, state.context
+        if self.consistent:
+            x = torch.cat([x, context.x], 1)
+        parts = [x, state.z[:, :, None]]
+        if self.cross is not None:
+            parts.append(self.cross(x, state.lookup))
+        if state.c is not None:
+            parts.append(self.local_path(state, x))
+        if isinstance(self.decoder, AttentiveDecoder):
+            return self.decoder(
+                *parts, mask=query.mask, anchors=context.mask if self.consistent else None
+            )
+        return self.decoder(*parts)
+
+    def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
+        context, scored = self.split(task)
+        prior = self._latents(context)
+        proposal = self._latents(
+            context + task.targets, context.x.shape[1], self.local_kl == "literal"
+        )
+        state = self._draw(context, proposal, Draws(self.train_samples, or_fresh(generator)))
+        prediction = self.decode(state, Query(scored.x, scored.mask))
+
+        elbo = prediction.draw_log_prob(scored.labels).sum(1).mean(-1)
+        elbo = elbo - kl_divergence(proposal.z, prior.z).sum(-1)
+        if proposal.c is not None and prior.c is not None:
+            elbo = elbo - masked_sum(kl_divergence(proposal.c, prior.c).sum(-1), context.mask, 1)
+        return per_point_loss(elbo, scored)
+
+    def local_latents(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Normal:
+        """q(c_i | C) for each context point as given: (batch, points, width)."""
+        latents = self._latents(Points.of(self.cast(xc), self.cast(yc), mask)).c
+        if latents is None:
+            raise UnsupportedError("this ANP++ was built with local_latents=False")
+        return latents
+
+    def local_path(self, state: State, x: Tensor) -> Tensor:
+        """c*, (draws, batch, points, width), which the paper's Figure 2(b) projects.
+
+        `state` is a posterior's `state`.
+        """
+        if state.c is None:
+            raise UnsupportedError("this ANP++ was built with local_latents=False")
+        draws = len(state.c)
+        queries, keys = (self.locate(at).repeat(draws, 1, 1) for at in (x, state.context.x))
+        mask = state.context.mask.repeat(draws, 1)
+        local = self.local_attention(queries, keys, state.c.flatten(0, 1), mask).unflatten(
+            0, (draws, -1)
+        )
+        return self.join(torch.cat([local, state.z[:, :, None].expand_as(local)], -1))
+
+    def _latents(self, points: Points, first: int | None = None, pooled: bool = False) -> Latents:
+        """q(z | points), and q(c_i | points) for the `first` of them."""
+        features = self.latent_encoder.features(points)
+        summary = masked_mean(features, points.mask[..., None], 1)
+        local = (summary[:, None].expand_as(features) if pooled else features)[:, :first]
+        return Latents(
+            self.global_head(summary), None if self.local_head is None else self.local_head(local)
+        )
+
+    def _draw(self, context: Points, latents: Latents, draws: Draws) -> State:
+        z, c = draw(latents.z, draws), None
+        if latents.c is not None:
+            c = latents.c.loc + latents.c.scale * draws.normal_by_point(latents.c.loc)
+        return State(context, None if self.cross is None else self.cross.remember(context), z, c)

@@ -1,0 +1,170 @@
+"""From data frames and arrays to matrices of numbers."""
+
+import datetime
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from sklearn.utils import check_array
+
+from anydim.core.errors import AnydimError
+from anydim.core.names import unknown
+from anydim.core.schema import Column, Scaling
+
+_DAY, _WEEK, _YEAR = 1.0, 7.0, 365.2425
+_LARGEST = 1e150  # squares must stay finite
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A frame with text for column names; an array's columns are named by position."""
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    if not hasattr(X, "columns"):
+        X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+        X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0))
+    elif not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
+    names = [str(name) for name in X.columns]
+    if len(set(names)) < len(names):
+        raise AnydimError(f"two columns are named {max(names, key=names.count)!r}; rename one")
+    return X if names == list(X.columns) else X.set_axis(names, axis=1)
+
+
+def describe(frame: pd.DataFrame, categorical: Collection[str] = ()) -> tuple[Column, ...]:
+    """Each column's kind: text and pandas categories are categories, booleans are numbers."""
+    return tuple(_describe(values, name in categorical) for name, values in frame.items())
+
+
+def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray]:
+    """A float matrix with NaN for blanks, and which of its columns hold category codes.
+
+    Levels that `columns` does not list get codes after the listed ones.
+    """
+    parts, categorical = [np.empty((len(frame), 0))], []
+    for column in columns:
+        if column.name not in frame:
+            raise unknown("column", column.name, frame.columns)
+        values = frame[column.name]
+        if column.kind == "category":
+            part = level_codes(values, column.levels)[:, None]
+        elif column.kind == "time":
+            days = _days(values)[:, None]
+            angles = 2 * np.pi * days / np.array(column.periods)
+            part = np.hstack([days, np.sin(angles).round(12), np.cos(angles).round(12)])
+        else:
+            part = numbers(values)[:, None]
+        parts.append(part)
+        categorical += [column.kind == "category"] * part.shape[1]
+    return np.hstack(parts), np.array(categorical, dtype=bool)
+
+
+def owners(columns: Sequence[Column]) -> np.ndarray:
+    """For each column of the matrix that `encode` gives, the position of the one it came from."""
+    return np.repeat(np.arange(len(columns)), [1 + 2 * len(column.periods) for column in columns])
+
+
+def one_hot(x: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    """The matrix from `encode`, with a 0/1 column for each level in place of a column of codes."""
+    parts = [
+        x[:, [j]] == np.arange(len(columns[owner].levels))
+        if columns[owner].kind == "category"
+        else x[:, [j]]
+        for j, owner in enumerate(owners(columns))
+    ]
+    return np.hstack(parts, dtype=float)
+
+
+def numbers(values: pd.Series) -> np.ndarray:
+    """A column as floats. Text or an infinite value is an error that names its row."""
+    if types.is_complex_dtype(values):
+        raise AnydimError(f"Complex data not supported: column {values.name!r}")
+    if types.is_timedelta64_dtype(values):
+        values = values / pd.Timedelta(days=1)
+    plain = types.is_numeric_dtype(values)
+    parsed = values if plain else pd.to_numeric(values.astype(object), errors="coerce")
+    result = parsed.to_numpy(float, na_value=np.nan)
+    bad = np.abs(result) > _LARGEST
+    if not plain:
+        bad |= np.isnan(result) & ~_blank(values)
+    if bad.any():
+        row = int(bad.argmax())
+        fault = "is not a number" if np.isnan(result[row]) else "is infinite or too large"
+        raise AnydimError(
+            f"column {values.name!r}, row {values.index[row]}: {str(values.iloc[row])!r} {fault}; "
+            "correct it or leave it blank"
+        )
+    return result
+
+
+def level_codes(values: pd.Series, levels: Sequence[str]) -> np.ndarray:
+    labels = level_names(values)
+    every = pd.Index([*levels, *sorted(set(labels.dropna()) - set(levels))], dtype=object)
+    return np.where(labels.isna(), np.nan, every.get_indexer(labels))
+
+
+def level_names(values: Iterable[Any]) -> pd.Series:
+    """Levels as text, such that 3, 3.0 and "3" are one level whatever the column's dtype."""
+
+    def name(value: Any) -> str | None:
+        whole = isinstance(value, float | np.floating) and float(value).is_integer()
+        return str(int(value) if whole else value).strip() or None
+
+    return pd.Series(values).astype(object).map(name, na_action="ignore")
+
+
+def fit_scaling(values: np.ndarray, deviation: float) -> Scaling:
+    """The scaling that gives each column a mean of 0 and this deviation."""
+    frame = pd.DataFrame(values)
+    centre, spread = frame.mean().fillna(0), frame.std(ddof=0)
+    spread = spread.where(spread > 1e-14 * centre.abs(), centre.abs().where(centre != 0, 1))
+    return Scaling(centre=tuple(centre), scale=tuple(spread / deviation))
+
+
+def _describe(values: pd.Series, categorical: bool) -> Column:
+    name = str(values.name)
+    if not categorical and _is_time(values):
+        return Column(name=name, kind="time", periods=_periods(_days(values)))
+    if not categorical and not isinstance(values.dtype, pd.CategoricalDtype):
+        if types.is_numeric_dtype(values) or types.is_timedelta64_dtype(values):
+            return Column(name=name, kind="number")
+        # Mostly numbers is a column of numbers: `numbers` then points at the stray text.
+        filled = values[~_blank(values)].astype(object)
+        if 2 * pd.to_numeric(filled, errors="coerce").isna().sum() < max(len(filled), 1):
+            return Column(name=name, kind="number")
+    return Column(
+        name=name, kind="category", levels=tuple(sorted(set(level_names(values).dropna())))
+    )
+
+
+def _blank(values: pd.Series) -> np.ndarray:
+    return level_names(values).isna().to_numpy()
+
+
+def _is_time(values: pd.Series) -> bool:
+    if values.dtype != object:
+        return types.is_datetime64_any_dtype(values) or isinstance(values.dtype, pd.PeriodDtype)
+    filled = values.dropna()
+    return len(filled) > 0 and all(isinstance(value, datetime.date) for value in filled)
+
+
+def _days(values: pd.Series) -> np.ndarray:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    if types.is_numeric_dtype(values) and values.notna().any():
+        raise AnydimError(f"column {values.name!r} held dates before, and now holds numbers")
+    try:
+        times = pd.to_datetime(values, utc=True)
+    except ValueError as error:
+        raise AnydimError(f"column {values.name!r} must hold dates: {error}") from error
+    return ((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
+
+
+def _periods(days: np.ndarray) -> tuple[float, ...]:
+    """The cycles that the times cover twice, at more than two phases."""
+    days = np.unique(days[~np.isnan(days)])
+    if len(days) < 8:
+        return ()
+    step, span = np.quantile(np.diff(days), 0.2), days[-1] - days[0]
+    return tuple(period for period in (_DAY, _WEEK, _YEAR) if 2.5 * step < period <= span / 2)

@@ -1,0 +1,47 @@
+"""Query rows from `--at`: every combination of the listed values."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+import pandas as pd
+
+from anydim.core.errors import AnydimError
+from anydim.tables.files.numerals import is_numeral
+from anydim.tables.files.table import Table
+from anydim.tables.limits import check_limit
+
+
+def parse_axes(axes: Sequence[str], like: Table) -> dict[str, Sequence[str]]:
+    """Each axis is COLUMN=START:STOP:STEP, with both ends included, or COLUMN=A,B,C."""
+    columns: dict[str, Sequence[str]] = {}
+    for axis in axes:
+        name, equals, values = axis.rpartition("=")
+        if not equals or not values:
+            raise AnydimError(f"--at takes COLUMN=START:STOP:STEP or COLUMN=A,B,C, not {axis!r}")
+        listed = _range(axis, values) if ":" in values and "," not in values else values.split(",")
+        if like.decimal == ",":
+            listed = [value.replace(".", ",") if is_numeral(value) else value for value in listed]
+        columns[like.column(name)] = listed
+    return columns
+
+
+def grid_table(columns: dict[str, Sequence[str]], like: Table) -> Table:
+    check_limit("rows to predict", math.prod(map(len, columns.values())))
+    text = pd.DataFrame(itertools.product(*columns.values()), columns=list(columns), dtype=object)
+    text.index += 1
+    return replace(like, name="--at", text=text, decimal=like.decimal or ".")
+
+
+def _range(axis: str, values: str) -> list[str]:
+    try:
+        start, stop, step = map(Decimal, values.split(":"))
+        count = math.floor((stop - start) / step) + 1
+    except (ValueError, ArithmeticError):
+        count = 0
+    if count < 1:
+        raise AnydimError(f"--at {axis}: give START:STOP:STEP, with a step that leads to STOP")
+    check_limit("rows to predict", count)
+    return [f"{start + index * step:f}" for index in range(count)]

@@ -1,0 +1,181 @@
+"""A table read as a regression problem: which columns are inputs, outputs and groups."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from anydim.core.errors import AnydimError
+from anydim.core.schema import Family
+from anydim.tables.files.numerals import is_blank
+from anydim.tables.files.table import Table, fold
+from anydim.tables.files.values import Kind, column_values, kind_of, why_not_an_input
+from anydim.tables.limits import check_limit
+from anydim.tables.notices import notify
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names as the user gave them."""
+
+    targets: Sequence[str]
+    group: str | None = None
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+
+    def expected(self, family: Family | None = None) -> Sequence[str]:
+        """The targets: those given, which a family model's own must match."""
+        if family is None and not self.targets:
+            raise AnydimError("name the column to predict with --target COL")
+        if family and set(map(fold, self.targets)) - set(map(fold, family.targets)):
+            raise AnydimError(f"this model predicts {', '.join(family.targets)}, and nothing else")
+        return family.targets if family else self.targets
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Values, row for row with `table`."""
+
+    table: Table
+    X: pd.DataFrame
+    y: pd.DataFrame
+    groups: pd.Series | None
+    kinds: dict[str, Kind]
+
+    @property
+    def categorical(self) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind == "category"]
+
+    def rows(self, keep: pd.Series) -> "Problem":
+        table = replace(self.table, text=self.table.text[keep])
+        groups = None if self.groups is None else self.groups[keep]
+        return Problem(table, self.X[keep], self.y[keep], groups, self.kinds)
+
+    def without(self, inputs: Sequence[str]) -> "Problem":
+        kinds = {name: kind for name, kind in self.kinds.items() if name not in inputs}
+        return Problem(self.table, self.X[list(kinds)], self.y, self.groups, kinds)
+
+    def summary(self) -> str:
+        """One line on what was understood."""
+        counts = Counter(self.kinds.values())
+        words = {"number": "numeric", "category": "categorical", "time": "time"}
+        inputs = ", ".join(f"{counts[kind]} {word}" for kind, word in words.items() if counts[kind])
+        parts = [
+            f"{len(self.y)} rows, {self.y.notna().any(axis=1).sum()} labelled",
+            f"inputs: {inputs}",
+            f"output{'s' * (self.y.shape[1] > 1)}: {', '.join(self.y.columns)}",
+        ]
+        used = {self.table.find(name) for name in (*self.X, *self.y)}
+        if self.groups is not None:
+            parts.append(f"{self.groups.nunique()} groups by {self.groups.name}")
+            used.add(self.table.find(str(self.groups.name)))
+        if ignored := [name for name in self.table.text if name not in used]:
+            parts.append(f"ignored: {', '.join(ignored)}")
+        return "; ".join(parts)
+
+
+def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Problem:
+    """A family model brings its own inputs; otherwise every usable column is one."""
+    targets = list(dict.fromkeys(family.targets if family else table.columns(roles.targets)))
+    check_limit("outputs", len(targets))
+    y = pd.DataFrame({name: _target(table, name) for name in targets})
+    check_limit("labelled rows", int(y.notna().any(axis=1).sum()))
+    group = table.column(roles.group) if roles.group else None
+    if family and not group:
+        group = table.find(family.group)
+    if group in targets:
+        raise AnydimError(f"{group!r} cannot be both the group and a target")
+
+    if family:
+        kinds: dict[str, Kind] = {column.name: column.kind for column in family.inputs}
+    else:
+        kinds = _choose_inputs(table, roles, [*targets, *filter(None, [group])])
+    levels = {column.name: column.levels for column in family.inputs} if family else {}
+    X = pd.DataFrame(
+        {name: _input(table, name, kind, levels.get(name, ())) for name, kind in kinds.items()},
+        y.index,
+    )
+    if not family and not roles.categorical:
+        _hint_at_codes(X, kinds)
+    return Problem(table, X, y, _groups(table, group), kinds)
+
+
+def read_queries(table: Table, like: Problem, optional: Sequence[str] = ()) -> Problem:
+    """Another table's rows, read with `like`'s columns. Its targets may be absent."""
+
+    def absent() -> pd.Series:
+        return pd.Series(float("nan"), table.text.index)
+
+    X = {
+        name: absent()
+        if name in optional and not table.find(name)
+        else _input(table, name, kind, like.X[name].dropna().unique() if kind == "category" else ())
+        for name, kind in like.kinds.items()
+    }
+    y = {name: _target(table, name) if table.find(name) else absent() for name in like.y}
+    groups = None
+    if like.groups is not None:
+        groups = _groups(table, table.column(str(like.groups.name)), like.groups.unique())
+    return Problem(table, pd.DataFrame(X, table.text.index), pd.DataFrame(y), groups, like.kinds)
+
+
+def _choose_inputs(table: Table, roles: Roles, taken: list[str]) -> dict[str, Kind]:
+    features, ignore, categorical = (
+        table.columns(names) for names in (roles.features, roles.ignore, roles.categorical)
+    )
+    for name in set(features) & set(taken):
+        raise AnydimError(f"{name!r} cannot be an input as well as a target or the group")
+    names = [name for name in features or table.text if name not in (*taken, *ignore)]
+    check_limit("inputs", len(names))
+    kinds: dict[str, Kind] = {}
+    for name in names:
+        if name not in (*features, *categorical) and (reason := why_not_an_input(table, name)):
+            notify(f"{name!r} is set aside: {reason}")
+        else:
+            kinds[name] = "category" if name in categorical else kind_of(table, name)
+    if not kinds and not roles.group:
+        raise AnydimError(f"{table.name} has no column to predict from besides the target")
+    return kinds
+
+
+def _input(table: Table, name: str, kind: Kind, levels: Sequence[str]) -> pd.Series:
+    column = table.column(name)
+    if kind == "number" and kind_of(table, column) == "time":  # times of day are stored as hours
+        kind = "time"
+    try:
+        return column_values(table, column, kind, levels)
+    except AnydimError as error:
+        if kind == "number" and "--decimal" not in str(error):
+            raise AnydimError(f"{error}, or use --categorical or --ignore") from error
+        raise
+
+
+def _target(table: Table, name: str) -> pd.Series:
+    name = table.column(name)
+    if kind_of(table, name) != "number":
+        example = next(cell for cell in table.text[name] if not is_blank(cell))
+        raise AnydimError(
+            f"the target {name!r} holds text such as {example!r}; anydim predicts numbers"
+        )
+    return column_values(table, name, "number")
+
+
+def _groups(table: Table, name: str | None, levels: Sequence[str] = ()) -> pd.Series | None:
+    if name is None:
+        return None
+    labels = column_values(table, name, "category", levels)
+    for line in labels.index[labels.isna()]:
+        raise AnydimError(f"{table.name}: line {line} has no {name!r}; every row needs a group")
+    return labels
+
+
+def _hint_at_codes(X: pd.DataFrame, kinds: dict[str, Kind]) -> None:
+    def looks_coded(values: pd.Series) -> bool:
+        levels = sorted(values.dropna().unique())
+        counted = levels in (list(range(len(levels))), list(range(1, len(levels) + 1)))
+        return counted and 3 <= len(levels) <= min(8, len(values) / 3)
+
+    if coded := [name for name, kind in kinds.items() if kind == "number" and looks_coded(X[name])]:
+        notify(f"read as numbers, but if they are labels, use --categorical: {', '.join(coded)}")

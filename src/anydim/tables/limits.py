@@ -1,0 +1,20 @@
+"""The sizes that anydim takes, and the refusal of anything larger."""
+
+from anydim.core.errors import AnydimError
+
+LIMITS = {
+    "labelled rows": 200_000,
+    "rows to predict": 1_000_000,
+    "inputs": 256,
+    "outputs": 32,
+    "rows in a joint sample or covariance": 5_000,
+    "sampled values": 50_000_000,
+    "bytes in a file": 200_000_000,
+    "lines in a file": 1_250_000,
+    "cells in a file": 20_000_000,
+}
+
+
+def check_limit(what: str, count: int) -> None:
+    if count > LIMITS[what]:
+        raise AnydimError(f"too many {what}: the limit is {LIMITS[what]:,}; split or thin the data")

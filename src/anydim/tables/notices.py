@@ -1,0 +1,53 @@
+"""What a user should be told about a fit or a prediction."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from anydim.core.errors import Notice
+from anydim.core.process import Posterior
+from anydim.core.schema import Column
+from anydim.models.kernel_danp import Fit
+from anydim.tables.columns import owners
+
+
+def notify(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=4)
+
+
+def silenced() -> warnings.catch_warnings:
+    """For fits and predictions that the user did not ask for."""
+    return warnings.catch_warnings(action="ignore", category=Notice)
+
+
+def about_outputs(outputs: pd.DataFrame, posterior: Posterior | None) -> None:
+    for name, values in outputs.items():
+        if values.min() == values.max():
+            notify(
+                f"{name!r} is constant ({values.min():g}) in the labelled rows, so that is the "
+                "prediction everywhere, and its interval is only a guess"
+            )
+    if posterior is not None and isinstance(posterior.state, Fit):
+        for output, row in posterior.state.typos.nonzero().tolist():
+            notify(
+                f"{outputs.columns[output]!r} is {outputs.iloc[row, output]:g} in row "
+                f"{outputs.index[row]}, so far from all others that it was set aside as a typo"
+            )
+
+
+def about_queries(x: np.ndarray, queries: np.ndarray, columns: Sequence[Column]) -> None:
+    """Queries that lie outside the data by more than its whole range, or in a new category."""
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    far = (queries < 2 * low - high) | (queries > 2 * high - low)
+    _, first = np.unique(owners(columns), return_index=True)
+    for column, j in zip(columns, first, strict=True):
+        if column.kind == "category":
+            count = (queries[:, j] >= len(column.levels)).sum()
+            fault = "is a category that no labelled row has"
+        else:
+            count = far[:, j].sum()
+            fault = "lies far outside the labelled rows"
+        if count:
+            notify(f"in {count} of {len(queries)} rows, {column.name!r} {fault}; trust those less")

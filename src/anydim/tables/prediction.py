@@ -1,0 +1,115 @@
+"""A predictive distribution for a table's rows, in NumPy."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from anydim.core.errors import AnydimError
+from anydim.core.predictive import Predictive
+from anydim.core.random import seeded
+from anydim.tables.limits import check_limit
+
+
+class Part(NamedTuple):
+    rows: np.ndarray  # (batch, points): the table row of each point, or −1 for padding
+    predictive: Predictive
+
+
+class Prediction:
+    """Everything is shaped like `y`: (rows,) for one output, else (rows, outputs).
+
+    The rows are predicted in parts, to bound memory. `whole` gives parts that keep together all
+    rows that share a context; rows of different contexts are independent.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        whole: Callable[[], Sequence[Part]],
+        shape: tuple[int, ...],
+        seed: int,
+    ) -> None:
+        self._parts, self._make_whole, self.shape = parts, whole, shape
+        self._cells = (shape[0], shape[1] if len(shape) > 1 else 1)
+        self._generator = seeded(seed, 1)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self._collect(lambda part: part.predictive.mean)
+
+    @cached_property
+    def std(self) -> np.ndarray:
+        return self._collect(lambda part: part.predictive.std)
+
+    def quantile(self, level: float | Sequence[float]) -> np.ndarray:
+        """Several levels give a new first axis."""
+        if np.ndim(level):
+            return np.stack([self.quantile(one) for one in np.asarray(level)])
+        return self._collect(lambda part: part.predictive.quantile(np.asarray(level).item()))
+
+    def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """(lower, upper) of the central interval that holds `level` of the probability."""
+        if not 0 < level < 1:
+            raise AnydimError(f"an interval's level lies between 0 and 1, such as 0.9, not {level}")
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def cdf(self, y: Any) -> np.ndarray:
+        return self._at(y, lambda predictive, values: predictive.cdf(values))
+
+    def log_prob(self, y: Any) -> np.ndarray:
+        return self._at(y, lambda predictive, values: predictive.log_prob(values))
+
+    def crps(self, y: Any) -> np.ndarray:
+        """The continuous ranked probability score, in the output's units. Lower is better."""
+        return self._at(y, lambda predictive, values: predictive.crps(values))
+
+    def sample(self, count: int = 1, generator: Generator | None = None) -> np.ndarray:
+        """(count, *shape): draws that are joint over rows and outputs. Each call draws anew."""
+        check_limit("sampled values", count * int(np.prod(self.shape)))
+        draws = np.empty((max(count, 0), *self._cells))
+        for rows, predictive in self._whole:
+            values = predictive.sample(count, generator or self._generator).cpu().numpy()
+            draws[:, rows[rows >= 0]] = values[:, rows >= 0]
+        return draws.reshape(count, *self.shape)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Between the rows: (rows, rows), or (rows, rows, outputs)."""
+        check_limit("rows in a joint sample or covariance", self.shape[0])
+        result = np.zeros((self.shape[0], *self._cells))
+        for part in self._whole:
+            for rows, block in zip(
+                part.rows, part.predictive.covariance.cpu().numpy(), strict=True
+            ):
+                real = rows >= 0
+                result[np.ix_(rows[real], rows[real])] = block[np.ix_(real, real)]
+        return result.reshape(self.shape[0], *self.shape)
+
+    @cached_property
+    def _whole(self) -> Sequence[Part]:
+        return self._make_whole()
+
+    def _at(self, y: Any, score: Callable[[Predictive, Tensor], Tensor]) -> np.ndarray:
+        values = np.asarray(y, dtype=float)
+        try:
+            values = np.broadcast_to(
+                values.reshape(self.shape) if values.shape == self._cells else values, self.shape
+            )
+        except ValueError as error:
+            raise AnydimError(f"y must be shaped {self.shape}, not {values.shape}") from error
+        cells = values.reshape(self._cells)
+
+        def scored(part: Part) -> Tensor:
+            return score(part.predictive, torch.tensor(cells[part.rows]).to(part.predictive.mean))
+
+        return self._collect(scored)
+
+    def _collect(self, compute: Callable[[Part], Tensor]) -> np.ndarray:
+        result = np.empty(self._cells)
+        for part in self._parts:
+            result[part.rows[part.rows >= 0]] = compute(part).cpu().numpy()[part.rows >= 0]
+        return result.reshape(self.shape)

@@ -1,0 +1,36 @@
+"""Which inputs matter to a fitted model."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from anydim.core.process import Posterior
+from anydim.tables.conditioning import Conditioner, Request
+
+_PROBES = 256
+
+
+def canonical_order(x: np.ndarray, y: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+    """A shuffle that depends on the rows' content: not on their order, the columns' or the units."""
+    ranks = np.nan_to_num(rankdata(x[:, ~categorical], axis=0, nan_policy="omit"))
+    order = np.lexsort([np.square(ranks).sum(1), *np.nan_to_num(y).T])
+    return order[np.random.default_rng(0).permutation(len(order))]
+
+
+def total_effects(
+    conditioner: Conditioner, posterior: Posterior, rows: np.ndarray, owners: np.ndarray
+) -> np.ndarray:
+    """(inputs, outputs): how much the fitted function varies with each input, the rest held.
+
+    This is Sobol's total effect over the labelled rows, as a share of the output's variance.
+    `owners` names the input behind each column, so that a time's cycles move with it.
+    """
+    x, y = conditioner.x[rows], conditioner.y[rows]
+    order = np.resize(canonical_order(x, y, conditioner.categorical), _PROBES)
+    base, other = x[order], x[np.random.default_rng(1).permutation(order)]
+    probes = np.vstack([np.where(owners == j, other, base) for j in range(-1, owners.max() + 1)])
+    request = Request(probes, noise_free="noise_free" in conditioner.model.abilities)
+    parts = conditioner.predict(posterior, [np.arange(len(probes))], request, whole=False)
+    means = np.vstack([part.predictive.mean[0].cpu().numpy() for part in parts])
+    means = means.reshape(-1, _PROBES, y.shape[1])
+    variance = np.ma.masked_invalid(y).var(0).filled(0)
+    return np.square(means[1:] - means[0]).mean(1) / np.where(variance > 0, 2 * variance, np.inf)

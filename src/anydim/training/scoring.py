@@ -1,0 +1,122 @@
+"""Scoring several models on the same tasks."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from anydim.core.errors import AnydimError
+from anydim.core.metrics import batch_means, log_likelihood, metrics_from
+from anydim.core.mixtures import Mixture
+from anydim.core.predictive import Predictive
+from anydim.core.process import NeuralProcess
+from anydim.core.progress import progress_bar
+from anydim.core.random import seeded
+from anydim.core.task import Points, Task
+from anydim.tasks.source import TEST, Tasks, stream
+from anydim.tasks.specs import from_spec
+
+Means = dict[str, Tensor]
+
+
+class Scores(dict[str, float]):
+    """Each metric's value by name, with standard errors from the jackknife over batches."""
+
+    def __init__(self, batches: list[Means], jointly: bool, min_std: float) -> None:
+        self.jointly, self.min_std, self.batches = jointly, min_std, len(batches)
+        stacked = {name: torch.stack([batch[name] for batch in batches]) for name in batches[0]}
+        whole = metrics_from({name: values.mean(0) for name, values in stacked.items()})
+        super().__init__({name: float(value) for name, value in whole.items()})
+        self._left_out = metrics_from(
+            {name: (values.sum(0) - values) / (len(values) - 1) for name, values in stacked.items()}
+        )
+
+    def error(self, metric: str, against: "Scores | None" = None) -> float:
+        """The standard error of a metric, or of its difference from another model's on the same
+        tasks, which is usually far smaller."""
+        values = self._left_out[metric] - (0 if against is None else against._left_out[metric])
+        return float(((self.batches - 1) * values.var(correction=0)).sqrt())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    models: dict[str, Scores]
+    #: The exact GP that knows each task's hyperparameters, for each σ floor among the models.
+    #: Empty unless all the tasks have an oracle.
+    oracles: dict[float, Scores]
+
+
+def score(model: NeuralProcess, tasks: Tasks | str, **options: Any) -> Scores:
+    """One model's scores; the options are those of `compare`."""
+    return compare({"": model}, tasks, oracle=False, **options).models[""]
+
+
+@torch.no_grad()
+def compare(
+    models: Mapping[str, NeuralProcess],
+    tasks: Tasks | str,
+    *,
+    batches: int | None = None,
+    samples: int | None = None,
+    seed: int = 0,
+    oracle: bool = True,
+) -> Comparison:
+    """Score `models` on `batches` test batches: by default 200 of a source, or all that are given.
+
+    `samples` is the number of latent draws; by default each model's paper's.
+    """
+    tasks = from_spec(tasks) if isinstance(tasks, str) else tasks
+    if callable(tasks):
+        tasks, batches = stream(tasks, seed, TEST), batches or 200
+    floors = sorted({model.min_std for model in models.values()}) if oracle else []
+    results: dict[str | float, list[Means]] = {key: [] for key in (*models, *floors)}
+
+    with progress_bar(transient=True) as bar:
+        chosen: Iterable[Task] = bar.track(islice(tasks, batches), batches, description="scoring")
+        for number, task in enumerate(task for task in chosen if task.targets.mask.any()):
+            for name, model in models.items():
+                results[name].append(_score_model(model, task, samples, seeded(seed, number)))
+            for floor in floors if task.oracle else []:
+                results[floor].append(_means(partial(_floored_oracle, task, floor), task, False))
+
+    count = max(map(len, results.values()), default=0)
+    if not count:
+        raise AnydimError("there is nothing to score: no model, or no task with a target")
+    return Comparison(
+        {name: Scores(results[name], m.scored_jointly, m.min_std) for name, m in models.items()},
+        {
+            floor: Scores(results[floor], False, floor)
+            for floor in floors
+            if len(results[floor]) == count
+        },
+    )
+
+
+def _score_model(
+    model: NeuralProcess, task: Task, samples: int | None, generator: torch.Generator
+) -> Means:
+    parameter = next(model.parameters())
+    task = task.to(parameter.device, parameter.dtype)
+    posterior = model.condition(
+        task.xc, task.yc, task.mask_c, task.categorical, samples or model.score_samples, generator
+    )
+    return _means(lambda at: posterior.predict(at.x, mask=at.mask), task, model.scored_jointly)
+
+
+def _floored_oracle(task: Task, floor: float, at: Points) -> Predictive:
+    assert task.oracle is not None
+    exact = task.oracle(at.x)
+    return Mixture(exact.mean[..., None], exact.std.clamp(min=floor)[..., None])
+
+
+def _means(predict: Callable[[Points], Predictive], task: Task, jointly: bool) -> Means:
+    context, targets = task.context, task.targets
+    predictive = predict(targets)
+    return batch_means(predictive, targets.labels) | {
+        "context_ll": log_likelihood(predict(context), context.labels, jointly).double().cpu(),
+        "target_ll": log_likelihood(predictive, targets.labels, jointly).double().cpu(),
+    }
