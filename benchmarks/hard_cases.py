@@ -1,4 +1,4 @@
-"""Small problems on which a regressor can look foolish, each with what the default model must reach.
+"""Small problems on which a regressor can look foolish, each with a figure to reach.
 
 Every case runs with several settings and seeds. The tests run the same cases.
 """
@@ -31,7 +31,9 @@ class Case(NamedTuple):
             return anydim.Regressor(model, **options).fit(X, y).predict_distribution(Xq)
 
         with warnings.catch_warnings(action="ignore", category=anydim.Notice):
-            values = [self.measure(predict, np.random.default_rng(s), *setting) for s in range(self.seeds)]
+            values = [
+                self.measure(predict, np.random.default_rng(s), *setting) for s in range(self.seeds)
+            ]
         return float(self.over_seeds(values))
 
 
@@ -72,13 +74,20 @@ def line_extrapolation_error(predict, rng, slope, intercept, at, noise):
 @case(*LINES, low=0.8)
 def line_extrapolation_coverage(predict, rng, slope, intercept, at, noise):
     x = rng.random(20)
-    return covered(predict(x, slope * x + intercept + noise * rng.normal(size=20), [at]), slope * at + intercept)
+    return covered(
+        predict(x, slope * x + intercept + noise * rng.normal(size=20), [at]),
+        slope * at + intercept,
+    )
 
 
 @case((6, 1, 72), (4.3, -2, 60), (11, 0.5, 110), high=0.15)
 def periodic_forecast_crps(predict, rng, cycles, trend, rows):
     x = np.concatenate([rng.random(rows), np.linspace(1, 1.33, 40)])
-    y = np.sin(2 * np.pi * cycles * x + rng.uniform(0, 7)) + trend * x + 0.1 * rng.normal(size=len(x))
+    y = (
+        np.sin(2 * np.pi * cycles * x + rng.uniform(0, 7))
+        + trend * x
+        + 0.1 * rng.normal(size=len(x))
+    )
     return predict(x[:rows], y[:rows], x[rows:]).crps(y[rows:]).mean()
 
 
@@ -94,7 +103,9 @@ def typo_crps_ratio(predict, rng, rows, columns, error, typos):
     X = rng.random((rows + 200, columns))
     y = np.sin(4 * X[:, 0]) + X[:, -1] + 0.1 * rng.normal(size=len(X))
     spoiled = y[:rows] + error * (np.arange(rows) < typos)
-    clean, dirty = (predict(X[:rows], labels, X[rows:]).crps(y[rows:]).mean() for labels in (y[:rows], spoiled))
+    clean, dirty = (
+        predict(X[:rows], labels, X[rows:]).crps(y[rows:]).mean() for labels in (y[:rows], spoiled)
+    )
     return dirty / clean
 
 
@@ -111,7 +122,11 @@ def decades_error(predict, rng, which, decades, rows):
 @case(("counts",), ("zeros",), low=0, over_seeds=min)
 def least_bounded_value(predict, rng, kind):
     x = rng.random(50)
-    y = rng.poisson(4 * x) if kind == "counts" else np.maximum(3 * x - 1.5 + 0.3 * rng.normal(size=50), 0)
+    y = (
+        rng.poisson(4 * x)
+        if kind == "counts"
+        else np.maximum(3 * x - 1.5 + 0.3 * rng.normal(size=50), 0)
+    )
     p = predict(x, y, np.linspace(-0.5, 1, 20), bounds=(0, None))
     return min(p.interval(0.99)[0].min(), p.mean.min(), p.sample(20).min())
 
@@ -144,7 +159,9 @@ def dense_linear_crps_ratio(predict, rng, rows, columns, noise):
 @case(*((rows, signal) for rows in (2, 3, 5) for signal in (0, 1)), low=0.85, high=0.95, seeds=150)
 def few_rows_coverage(predict, rng, rows, signal):
     X = rng.random((rows + 30, rng.integers(1, 4)))
-    y = signal * np.sin(X @ rng.normal(size=X.shape[1]) * 2) + (0.1 if signal else 1) * rng.normal(size=len(X))
+    y = signal * np.sin(X @ rng.normal(size=X.shape[1]) * 2) + (0.1 if signal else 1) * rng.normal(
+        size=len(X)
+    )
     return covered(predict(X[:rows], y[:rows], X[rows:]), y[rows:])
 
 

@@ -13,7 +13,7 @@ from anydim.core.predictive import Cells, Predictive
 from anydim.core.random import normal
 from anydim.core.warp import Warp
 
-_NODES, _WEIGHTS = hermegauss(20)
+_NODES, _WEIGHTS = hermegauss(12)
 _LEAST_LEVEL = 1e-12
 
 

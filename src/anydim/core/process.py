@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from jaxtyping import Bool, Float
@@ -77,7 +77,7 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
     #: The columns and scaling of the table that the model was trained on, if it was.
     family: Family | None = None
 
-    def __new__(cls, **options: Any) -> Self:
+    def __new__(cls, **options: Any) -> "NeuralProcess":
         # Defaults are recorded too, so that a saved model outlives a change to them.
         model = super().__new__(cls)
         parameters = inspect.signature(cls.__init__).parameters.values()

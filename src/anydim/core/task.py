@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any
 
 import torch
 from jaxtyping import Bool, Float
@@ -51,7 +51,7 @@ class Task:
         xt: Sequence[Tensor],
         yt: Sequence[Tensor],
         categorical: Tensor | None = None,
-    ) -> Self:
+    ) -> "Task":
         """Pad problems of different sizes, each (points, dim), into one batch."""
 
         def pad(parts: Sequence[Tensor]) -> Tensor:
@@ -70,7 +70,7 @@ class Task:
     def targets(self) -> "Points":
         return Points.of(self.xt, self.yt, self.mask_t, self.categorical)
 
-    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> Self:
+    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> "Task":
         """The task on `device`, with its numbers in `dtype`."""
         moved: dict[str, Any] = {
             field.name: value.to(device, dtype if value.is_floating_point() else None)
@@ -92,7 +92,7 @@ class Points:
     @classmethod
     def of(
         cls, x: Tensor, y: Tensor, mask: Tensor | None = None, categorical: Tensor | None = None
-    ) -> Self:
+    ) -> "Points":
         """A point with no output at all counts as padding, and so does an empty set's stand-in."""
         if x.shape[1] == 0:
             x, y = (part.new_full((len(part), 1, part.shape[2]), torch.nan) for part in (x, y))

@@ -71,7 +71,7 @@ class DimensionAggregator(nn.Module):
         return torch.outer(torch.arange(1, count + 1, device=like.device), 1e4**-steps).to(like)
 
     def _rotate(self, tokens: Tensor) -> Tensor:
-        """Rotary positions (Su et al., 2024), counted through the inputs and on into the outputs."""
+        """Rotary positions (Su et al., 2024), counted through inputs, then outputs."""
         if self.position != "rotary":
             return tokens
         angle = self._angles(tokens.shape[-2], tokens)

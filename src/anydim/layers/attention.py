@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from anydim.core.errors import AnydimError
+
 # Multiplications per head up to which the fused CPU kernel spends its time on overhead.
 _TINY_HEAD = 150
 
@@ -25,6 +27,8 @@ def attend(
     if tiny and mask is not None and mask.dtype == torch.bool:
         mixed = _attend_along_batch(q * (scale or q.shape[3] ** -0.5), k, v, mask)
     else:
+        if mask is not None and mask.is_cpu and mask.dtype == torch.bool and mask.all():
+            mask = None  # faster; on a GPU, looking would cost more than it saves
         mixed = F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
     return mixed.transpose(1, 2).flatten(2)
 
@@ -34,6 +38,12 @@ def _attend_along_batch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor
     q, k, v, mask = (part.permute(2, 3, 1, 0).contiguous() for part in (q, k, v, mask))
     logits = (q[:, None] * k).sum(2).masked_fill(~mask, torch.finfo(q.dtype).min)
     return ((logits.softmax(1) * mask)[:, :, None] * v).sum(1).permute(3, 2, 0, 1)
+
+
+def checked_heads(width: int, heads: int) -> int:
+    if width < 1 or width % heads:
+        raise AnydimError(f"an attention width must be a multiple of {heads}, not {width}")
+    return heads
 
 
 class Attention(nn.Module):
@@ -53,7 +63,7 @@ class Attention(nn.Module):
         activation: Callable[[Tensor], Tensor] = F.relu,
     ) -> None:
         super().__init__()
-        self.heads, self.activation = heads, activation
+        self.heads, self.activation = checked_heads(width, heads), activation
         self.query = nn.Linear(q_dim, width, bias=False)
         self.key = nn.Linear(k_dim, width, bias=False)
         self.value = nn.Linear(v_dim, width, bias=False)

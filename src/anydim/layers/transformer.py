@@ -5,11 +5,12 @@ the context can be encoded first and remembered, and each query then costs only 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from anydim.layers.attention import attend
+from anydim.layers.attention import attend, checked_heads
 from anydim.layers.mlp import mlp
 
 
@@ -18,11 +19,12 @@ class TransformerLayer(nn.Module):
 
     def __init__(self, width: int, heads: int, hidden: int, pre_norm: bool = False) -> None:
         super().__init__()
-        self.heads, self.pre_norm = heads, pre_norm
+        self.heads, self.pre_norm = checked_heads(width, heads), pre_norm
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)
         self.output = nn.Linear(width, width)
-        self.feed_forward = mlp(width, hidden, width, activation=nn.SiLU if pre_norm else nn.ReLU)
+        activation = partial(nn.SiLU) if pre_norm else partial(nn.ReLU, inplace=True)
+        self.feed_forward = mlp(width, hidden, width, activation=activation)
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         # The start that torch.nn.MultiheadAttention takes: Glorot over q, k and v stacked.
         for projection in (self.query, self.key_value):
@@ -37,11 +39,13 @@ class TransformerLayer(nn.Module):
     def forward(self, tokens: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
         keys, values = memory.chunk(2, -1)
         queries = self.query(self.norm1(tokens) if self.pre_norm else tokens)
-        tokens = tokens + self.output(attend(queries, keys, values, self.heads, mask))
+        mixed = attend(queries, keys, values, self.heads, mask)
+        # Flat, the in-place ReLU acts on no view, which autograd would have to copy.
+        flat = tokens.flatten(0, 1) + self.output(mixed.flatten(0, 1))
         if self.pre_norm:
-            return tokens + self.feed_forward(self.norm2(tokens))
-        tokens = self.norm1(tokens)
-        return self.norm2(tokens + self.feed_forward(tokens))
+            return (flat + self.feed_forward(self.norm2(flat))).view_as(tokens)
+        flat = self.norm1(flat)
+        return self.norm2(flat + self.feed_forward(flat)).view_as(tokens)
 
 
 class Transformer(nn.Module):

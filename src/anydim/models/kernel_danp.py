@@ -3,8 +3,8 @@
 This design is anydim's own, not the papers'; docs/default-model.md describes it.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -21,7 +21,7 @@ from anydim.core.warp import Warp
 from anydim.layers.kernel.columns import Columns, Inputs
 from anydim.layers.kernel.gate import Gate
 from anydim.layers.kernel.path import KernelPath, Refined
-from anydim.layers.kernel.refiner import Components, Refiner
+from anydim.layers.kernel.refiner import Components, Memory, Refiner
 from anydim.layers.kernel.solve import Estimate
 from anydim.layers.kernel.starts import VIEWS, Start, choose_start
 from anydim.layers.kernel.typos import find_typos
@@ -37,7 +37,7 @@ class Fit:
     columns: Columns
     start: Start
     refined: Refined
-    memories: list[Tensor]
+    memory: Memory
     log_weight: Tensor
 
     def by_output(self, values: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ class KernelDANP(NeuralProcess[Fit]):
         y_dim: int | None = None,
         width: int = 64,
         depth: int = 2,
-        rounds: int = 5,
+        rounds: int = 4,
         min_std: float = 0.0,
     ) -> None:
         super().__init__(min_std=min_std, score_context=False)
@@ -103,10 +103,9 @@ class KernelDANP(NeuralProcess[Fit]):
         refined = self.path(
             inputs.repeat(VIEWS), mask, categorical, start, context.y.shape[-1], log_noise
         )
-        memories = self.decoder.remember(refined)
-        return Fit(
-            context, noise, typos, columns, start, refined, memories, self.gate(refined, start)
-        )
+        log_weight = self.gate(refined, start)
+        memory = self.decoder.remember(refined, log_weight)
+        return Fit(context, noise, typos, columns, start, refined, memory, log_weight)
 
     def decode(self, state: Fit, query: Query) -> Predictive:
         mixture = self._marginals(state, query.x, query.noise_free)
@@ -119,12 +118,12 @@ class KernelDANP(NeuralProcess[Fit]):
         return Clipped(patched(mixture, patches), lower, upper)
 
     def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
-        """Log-likelihood and log CRPS of the mixture, and a Student-t loss on each view's GP."""
+        """Log-likelihood and CRPS of the mixture, and a Student-t loss on each view's GP."""
         context, targets = self.split(task)
         fit = self.encode_with_noise(context, None)
         inputs = fit.read(targets.x)
         estimate = fit.refined.solve.at(inputs)
-        components = self.decoder(fit.refined, fit.memories, inputs, estimate)
+        components = self.decoder(fit.refined.solve, fit.memory, inputs, estimate)
         mixture = self._mixture(fit, components, inputs, noise_free=False)
         gp = self._mixture(
             fit, _gaussian(fit, estimate, noise_free=False), inputs, noise_free=False
@@ -142,11 +141,10 @@ class KernelDANP(NeuralProcess[Fit]):
         student = 3 * (score.square() / 5).log1p() + gp.scale.log()
         gp_nll = (student * (0.1 + 0.8 * gp.weight.detach())).sum(-1)
 
-        def per_task(values: Tensor) -> Tensor:
-            return masked_mean(values, targets.observed, 1)
-
-        crps = per_task(_quantile_crps(mixture, y) / unit)
-        losses = 0.5 * per_task(nll) + 0.25 * per_task(gp_nll) + 0.5 * (crps + 0.01).log()
+        # Each task's CRPS counts relative to its own spread; the cap tames the same wild targets.
+        spread = masked_mean(gp.std.detach(), targets.observed, 1, keepdim=True) + 0.01 * unit
+        crps = 10 * (_quantile_crps(mixture, y) / (10 * spread)).tanh()
+        losses = masked_mean(0.5 * nll + 0.25 * gp_nll + crps, targets.observed, 1)
         counted = targets.observed.any(1) & fit.by_output(fit.start.varies[..., None])[:, 0, :, 0]
         return masked_mean(losses.flatten(), counted.flatten(), 0)
 
@@ -173,7 +171,7 @@ class KernelDANP(NeuralProcess[Fit]):
         if noise_free or fit.noise is not None:
             components = _gaussian(fit, estimate, noise_free)
         else:
-            components = self.decoder(fit.refined, fit.memories, inputs, estimate)
+            components = self.decoder(fit.refined.solve, fit.memory, inputs, estimate)
         return self._mixture(fit, components, inputs, noise_free)
 
     def _mixture(
@@ -185,7 +183,7 @@ class KernelDANP(NeuralProcess[Fit]):
         loc, scale = mean + std * components.loc, std * components.scale
         if self.min_std:
             scale = scale.hypot(self.min_std * warp.log_slope(warp.inverse(loc)).exp())
-        logits = components.logits.log_softmax(-1) + fit.log_weight[:, None, None]
+        logits = components.logits + fit.log_weight[:, None, None]
         return CopulaMixture(
             fit.by_output(loc),
             fit.by_output(scale),
@@ -229,7 +227,7 @@ def _correlation(covariance: Tensor) -> Tensor:
 
 
 def _quantile_crps(mixture: CopulaMixture, y: Tensor, atoms: int = 8) -> Tensor:
-    """The CRPS of a few quantiles of each component: cheap, and least at nearly the same mixture."""
+    """The CRPS of a few quantiles of each component: cheap, with nearly the same minimum."""
     scores = ndtri((torch.arange(atoms).to(y) + 0.5) / atoms)[:, None, None, None, None]
     values, order = mixture.from_scores(scores).movedim(0, -1).flatten(-2).sort(-1)
     mass = mixture.weight.repeat_interleave(atoms, -1).gather(-1, order) / atoms

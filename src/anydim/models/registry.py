@@ -10,19 +10,19 @@ from pydantic import TypeAdapter, ValidationError
 from anydim.core.errors import AnydimError
 from anydim.core.names import invalid, resolve, unknown
 from anydim.core.process import NeuralProcess
-from anydim.models.cnp import CNP
-from anydim.models.np import NP
-from anydim.models.canp import CANP
 from anydim.models.anp import ANP
 from anydim.models.anp_plus_plus import ANPPlusPlus
 from anydim.models.banp import BANP
+from anydim.models.canp import CANP
+from anydim.models.cnp import CNP
+from anydim.models.danp import DANP
+from anydim.models.kernel_danp import KernelDANP
 from anydim.models.mpanp import MPANP
+from anydim.models.ndp import NDP
+from anydim.models.np import NP
 from anydim.models.tnp import TNP
 from anydim.models.tnp_a import AutoregressiveTNP
 from anydim.models.tnp_nd import NonDiagonalTNP
-from anydim.models.ndp import NDP
-from anydim.models.danp import DANP
-from anydim.models.kernel_danp import KernelDANP
 
 ARCHITECTURES: dict[str, type[NeuralProcess]] = {
     "cnp": CNP,

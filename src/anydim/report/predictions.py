@@ -27,7 +27,7 @@ def prediction_figure(
     level: float,
     noise_free: bool,
 ) -> Figure:
-    """A panel for each group and target: the fit and its band if one input varies, else intervals."""
+    """A panel for each group and target: the fit if one input varies, else intervals."""
     groups = [None] if queries.groups is None else list(queries.groups.unique())
     wanted = list(itertools.product(groups, range(problem.y.shape[1])))
     if len(wanted) > _MOST_PANELS:

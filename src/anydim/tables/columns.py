@@ -1,7 +1,7 @@
 """From data frames and arrays to matrices of numbers."""
 
 import datetime
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,13 +78,13 @@ def one_hot(x: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
 
 def numbers(values: pd.Series) -> np.ndarray:
     """A column as floats. Text or an infinite value is an error that names its row."""
-    if types.is_complex_dtype(values):
+    if values.dtype.kind == "c":
         raise AnydimError(f"Complex data not supported: column {values.name!r}")
-    if types.is_timedelta64_dtype(values):
+    if values.dtype.kind == "m":
         values = values / pd.Timedelta(days=1)
-    plain = types.is_numeric_dtype(values)
+    plain = values.dtype.kind in "biuf"
     parsed = values if plain else pd.to_numeric(values.astype(object), errors="coerce")
-    result = parsed.to_numpy(float, na_value=np.nan)
+    result = np.asarray(parsed.array, dtype=float)
     bad = np.abs(result) > _LARGEST
     if not plain:
         bad |= np.isnan(result) & ~_blank(values)
@@ -98,20 +98,18 @@ def numbers(values: pd.Series) -> np.ndarray:
     return result
 
 
-def level_codes(values: pd.Series, levels: Sequence[str]) -> np.ndarray:
-    labels = level_names(values)
-    every = pd.Index([*levels, *sorted(set(labels.dropna()) - set(levels))], dtype=object)
-    return np.where(labels.isna(), np.nan, every.get_indexer(labels))
+def level_codes(values: Any, levels: Sequence[str]) -> np.ndarray:
+    codes, names = _factorise(values)
+    every = [*levels, *sorted(set(filter(None, names)) - set(levels))]
+    position = {name: code for code, name in enumerate(every)}
+    return np.array([position.get(name or "", np.nan) for name in names], dtype=float)[codes]
 
 
-def level_names(values: Iterable[Any]) -> pd.Series:
-    """Levels as text, such that 3, 3.0 and "3" are one level whatever the column's dtype."""
-
-    def name(value: Any) -> str | None:
-        whole = isinstance(value, float | np.floating) and float(value).is_integer()
-        return str(int(value) if whole else value).strip() or None
-
-    return pd.Series(values).astype(object).map(name, na_action="ignore")
+def level_names(values: Any) -> pd.Series:
+    """Levels as text, and None for blanks."""
+    values = pd.Series(values)
+    codes, names = _factorise(values)
+    return pd.Series(np.array(names, dtype=object)[codes], values.index, dtype=object)
 
 
 def fit_scaling(values: np.ndarray, deviation: float) -> Scaling:
@@ -122,20 +120,41 @@ def fit_scaling(values: np.ndarray, deviation: float) -> Scaling:
     return Scaling(centre=tuple(centre), scale=tuple(spread / deviation))
 
 
+def _factorise(values: pd.Series) -> tuple[np.ndarray, list[str | None]]:
+    """Indices into a list of names. 3, 3.0 and "3" get one name, whatever the column's dtype."""
+
+    def name(value: Any) -> str | None:
+        whole = isinstance(value, float | np.floating) and float(value).is_integer()
+        return str(int(value) if whole else value).strip() or None
+
+    try:
+        codes, distinct = pd.factorize(values.array)
+    except TypeError:  # lists or dicts in the cells
+        codes, distinct = pd.factorize(values.map(str, na_action="ignore").array)
+    return codes, [*map(name, distinct), None]
+
+
 def _describe(values: pd.Series, categorical: bool) -> Column:
     name = str(values.name)
+    if not categorical and values.dtype.kind in "biufmc":
+        return Column(name=name, kind="number")
     if not categorical and _is_time(values):
         return Column(name=name, kind="time", periods=_periods(_days(values)))
+    codes, names = _factorise(values)
     if not categorical and not isinstance(values.dtype, pd.CategoricalDtype):
-        if types.is_numeric_dtype(values) or types.is_timedelta64_dtype(values):
-            return Column(name=name, kind="number")
         # Mostly numbers is a column of numbers: `numbers` then points at the stray text.
-        filled = values[~_blank(values)].astype(object)
-        if 2 * pd.to_numeric(filled, errors="coerce").isna().sum() < max(len(filled), 1):
+        votes = np.array([0 if text is None else 1 if _is_number(text) else -1 for text in names])
+        if votes[codes].sum() > 0 or not votes.any():
             return Column(name=name, kind="number")
-    return Column(
-        name=name, kind="category", levels=tuple(sorted(set(level_names(values).dropna())))
-    )
+    return Column(name=name, kind="category", levels=tuple(sorted(set(filter(None, names)))))
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return text in ("True", "False")
+    return True
 
 
 def _blank(values: pd.Series) -> np.ndarray:

@@ -46,7 +46,7 @@ class Conditioner:
     y_scaling: Scaling | None = None
     spread: tuple[float, ...] | None = None
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def condition(self, contexts: Sequence[np.ndarray]) -> Posterior:
         rows = _padded(contexts)
         x, y = _take(self.x, rows), self._scaled(_take(self.y, rows))
@@ -86,7 +86,7 @@ class Conditioner:
             piece = rows[:, first : first + step]
             yield Part(piece, self._predictive(posterior, piece, request))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _predictive(self, posterior: Posterior, rows: np.ndarray, request: Request) -> Predictive:
         known = None
         if request.known is not None:

@@ -64,15 +64,19 @@ class Encoder:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def inputs(
-        self, frame: pd.DataFrame, pooled_groups: pd.Series | None, queries: bool = False
-    ) -> np.ndarray:
+    def labelled(self) -> np.ndarray:
+        return self._for_model(self._labelled)
+
+    def queries(self, frame: pd.DataFrame, pooled_groups: pd.Series | None) -> np.ndarray:
         frame = self._by_name(frame, pooled_groups)
-        if queries and self.family and self.family.hidden:
+        if self.family and self.family.hidden:
             frame = frame.assign(**dict.fromkeys(self.family.hidden, np.nan))
         x, _ = encode(frame, self.columns)
-        if queries and self.family is None:
+        if self.family is None:
             notices.about_queries(self._labelled, x, self.columns)
+        return self._for_model(x)
+
+    def _for_model(self, x: np.ndarray) -> np.ndarray:
         if self.x_scaling is None:
             return x[:, self._kept]
         x = scaled(one_hot(x, self.columns), self.x_scaling).clip(-1e6, 1e6)
@@ -80,8 +84,7 @@ class Encoder:
 
     def _by_name(self, frame: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
         """An array's columns are a family's inputs in the order that it was trained with."""
-        unnamed = list(frame.columns) == [str(j) for j in range(len(self.columns))]
-        if self.family and unnamed:
+        if self.family and list(frame.columns) == [str(j) for j in range(len(self.columns))]:
             return frame.set_axis(self.names, axis=1)
         return _with_group(frame, groups)
 

@@ -77,19 +77,20 @@ class Regressor(RegressorMixin, BaseEstimator):
         if len(frame) != len(outputs):
             raise AnydimError(f"X has {len(frame)} rows and y has {len(outputs)}")
         self.n_features_in_ = frame.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(frame.columns, dtype=object)
         self._names, self._flat = list(frame.columns), np.asarray(y).ndim == 1
 
-        labelled = outputs.notna().any(axis=1).to_numpy()
+        labelled = ~np.isnan(outputs.to_numpy()).all(1)
         check_limit("labelled rows", int(labelled.sum()))
         check_limit("inputs", frame.shape[1])
         check_limit("outputs", outputs.shape[1])
         if network.family is None:  # a family model has its own prior to fall back on
             _check_labels(outputs)
         labels = None if groups is None else _group_names(groups, len(frame))[labelled]
-        frame, outputs = frame[labelled], outputs[labelled]
+        if not labelled.all():
+            frame, outputs = frame[labelled], outputs[labelled]
 
         self._apart = self.separate or network.family is not None
         self._groups = None if labels is None else tuple(sorted(set(labels)))
@@ -100,7 +101,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self._seed = _seed(self.random_state)
         conditioner = Conditioner(
             network,
-            encoder.inputs(frame, pooled),
+            encoder.labelled(),
             outputs.to_numpy(),
             encoder.categorical,
             self._seed,
@@ -128,7 +129,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         if (groups is None) != (self._groups is None):
             raise AnydimError("pass groups= to both fit and predict, or to neither")
         labels = None if groups is None else _group_names(groups, len(frame))
-        x = self._encoder.inputs(frame, None if self._apart else labels, queries=True)
+        x = self._encoder.queries(frame, None if self._apart else labels)
         request = Request(x, self._known_cells(known, len(frame)), noise_free)
         fitted, codes = self._fitted, self._group_codes(labels, len(frame))
         if self._apart and fitted.plain.model.family is None and labels is not None:
@@ -146,7 +147,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, groups: Any = None
     ) -> Any:
-        """The mean; with `return_std` or `return_cov`, a pair as from `GaussianProcessRegressor`."""
+        """The mean; with `return_std` or `return_cov`, a pair as scikit-learn's GP gives."""
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
         prediction = self.predict_distribution(X, groups=groups)
@@ -199,7 +200,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _categorical_names(self) -> list[str]:
         given = self.categorical
-        chosen = [] if given is None else [given] if np.isscalar(given) else list(given)
+        chosen: list[Any] = [] if given is None else [given] if np.isscalar(given) else list(given)
         if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
             chosen = list(np.flatnonzero(chosen))
         by_position = dict(enumerate(self._names))
@@ -261,8 +262,8 @@ def _seed(random_state: Any) -> int:
 def _check_labels(outputs: pd.DataFrame) -> None:
     if outputs.empty:
         raise AnydimError("there is no row to learn from: X and y are empty")
-    for name, values in outputs.items():
-        if values.isna().all():
+    for name, empty in zip(outputs, np.isnan(outputs.to_numpy()).all(0), strict=True):
+        if empty:
             raise AnydimError(
                 f"{name!r} has no value in any row (all NaN), so nothing to learn from"
             )

@@ -23,10 +23,10 @@ def silenced() -> warnings.catch_warnings:
 
 
 def about_outputs(outputs: pd.DataFrame, posterior: Posterior | None) -> None:
-    for name, values in outputs.items():
-        if values.min() == values.max():
+    for name, values in zip(outputs, outputs.to_numpy().T, strict=True):
+        if (least := np.nanmin(values)) == np.nanmax(values):
             notify(
-                f"{name!r} is constant ({values.min():g}) in the labelled rows, so that is the "
+                f"{name!r} is constant ({least:g}) in the labelled rows, so that is the "
                 "prediction everywhere, and its interval is only a guess"
             )
     if posterior is not None and isinstance(posterior.state, Fit):

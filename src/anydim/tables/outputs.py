@@ -14,14 +14,19 @@ from anydim.tables.columns import as_frame, numbers
 def output_frame(y: Any) -> pd.DataFrame:
     """Outputs as a frame of floats. Unnamed ones are y, or 0, 1, … by position."""
     if isinstance(y, pd.Series):
-        y = y.to_frame("y" if y.name is None else y.name)
-    elif not hasattr(y, "columns"):
+        columns = {"y" if y.name is None else str(y.name): y}
+    elif hasattr(y, "columns"):
+        columns = dict(as_frame(y).items())
+    else:
         y = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
         if y.ndim not in (1, 2):
             raise AnydimError(f"y must have one or two dimensions, not {y.ndim}")
-        y = pd.DataFrame(y, columns=["y"] if y.ndim == 1 else None)
-    frame = as_frame(y)
-    return pd.DataFrame({name: numbers(values) for name, values in frame.items()}, frame.index)
+        named = {"y": y} if y.ndim == 1 else {str(j): column for j, column in enumerate(y.T)}
+        columns = {name: pd.Series(values, name=name) for name, values in named.items()}
+    if not columns:
+        raise AnydimError("y has no column")
+    values = np.column_stack([numbers(column) for column in columns.values()])
+    return pd.DataFrame(values, next(iter(columns.values())).index, list(columns))
 
 
 def bounds_array(bounds: Any, outputs: pd.DataFrame) -> np.ndarray | None:

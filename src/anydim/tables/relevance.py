@@ -10,7 +10,7 @@ _PROBES = 256
 
 
 def canonical_order(x: np.ndarray, y: np.ndarray, categorical: np.ndarray) -> np.ndarray:
-    """A shuffle that depends on the rows' content: not on their order, the columns' or the units."""
+    """A shuffle that does not depend on the order of the rows or columns, nor on the units."""
     ranks = np.nan_to_num(rankdata(x[:, ~categorical], axis=0, nan_policy="omit"))
     order = np.lexsort([np.square(ranks).sum(1), *np.nan_to_num(y).T])
     return order[np.random.default_rng(0).permutation(len(order))]

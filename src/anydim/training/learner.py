@@ -66,7 +66,7 @@ class Learner:
 
     @torch.no_grad()
     def validate(self, tasks: list[Task]) -> float:
-        """The mean loss on `tasks`, with the same latent draws each time. Keeps the best weights."""
+        """The mean loss on `tasks`, with the same draws each time. Keeps the best weights."""
         self.averaged.eval()
         generator = seeded(self.settings.seed, device=self.device)
         losses = [self.averaged.loss(task.to(self.device, self.dtype), generator) for task in tasks]

@@ -12,6 +12,7 @@ from anydim.training.settings import Settings
 
 # A thinner matrix reads raw data or writes a prediction, and orthogonalising it does harm.
 _THINNEST_HIDDEN = 16
+_CPU_HAS_BFLOAT16 = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
 
 
 class Muon(Optimizer):
@@ -42,10 +43,15 @@ class Muon(Optimizer):
             for (rows, columns), pairs in by_shape.items():
                 matrices, directions = zip(*pairs, strict=True)
                 rate = group["lr"] * max(1, rows / columns) ** 0.5
-                updates = _orthogonalise(torch.stack(directions))
+                updates = _orthogonalise(torch.stack(directions).to(_fast_dtype(matrices[0])))
                 if group["weight_decay"]:
                     torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
-                torch._foreach_add_(matrices, updates.unbind(), alpha=-rate)
+                torch._foreach_add_(matrices, updates.to(matrices[0]).unbind(), alpha=-rate)
+
+
+def _fast_dtype(like: Tensor) -> torch.dtype:
+    """bfloat16 is precise enough here, but far slower on a processor that has to emulate it."""
+    return torch.bfloat16 if like.is_cuda or _CPU_HAS_BFLOAT16 else like.dtype
 
 
 def _orthogonalise(stack: Tensor) -> Tensor:

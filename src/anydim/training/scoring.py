@@ -1,5 +1,6 @@
 """Scoring several models on the same tasks."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -73,7 +74,7 @@ def compare(
     if callable(tasks):
         tasks, batches = stream(tasks, seed, TEST), batches or 200
     floors = sorted({model.min_std for model in models.values()}) if oracle else []
-    results: dict[str | float, list[Means]] = {key: [] for key in (*models, *floors)}
+    results: dict[str | float, list[Means]] = defaultdict(list)
 
     with progress_bar(transient=True) as bar:
         chosen: Iterable[Task] = bar.track(islice(tasks, batches), batches, description="scoring")

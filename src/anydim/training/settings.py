@@ -19,13 +19,13 @@ class Settings(BaseModel):
     muon_rate: NonNegativeFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.0
     #: The shares of the run spent warming up and, at its end, decaying to zero.
-    warmup: float = Field(0.02, ge=0, le=1)
-    decay: float = Field(0.6, ge=0, le=1)
+    warmup: float = Field(default=0.02, ge=0, le=1)
+    decay: float = Field(default=0.6, ge=0, le=1)
     schedule: Literal["linear", "cosine"] = "linear"
     #: The largest gradient norm; 0 does not clip.
     clip: NonNegativeFloat = 1.0
     #: The decay of a moving average of the weights, which then becomes the result; 0 keeps none.
-    ema: float = Field(0.0, ge=0, lt=1)
+    ema: float = Field(default=0.0, ge=0, lt=1)
     #: Steps between validations, lines of metrics and checkpoints.
     report_every: PositiveInt = 500
     validation_batches: NonNegativeInt = 32

@@ -9,8 +9,8 @@ from torch import Tensor
 from anydim.core.masking import masked_sum
 from anydim.layers.kernel.scaling import Standard, quantiles, symmetrising_warp
 
-#: How many of a column's features each amplitude scales: linear, log-linear, coarse, fine.
-FEATURE_GROUPS = (1, 1, 8, 12)
+#: Which amplitude scales each of a column's features: linear, log-linear, coarse or fine.
+GROUP_OF_FEATURE = torch.tensor([0, 1] + [2] * 8 + [3] * 12)
 
 _RANK_LEVELS = (torch.arange(12) + 0.5) / 12
 _RANK_SOFTNESS = 0.25
@@ -24,7 +24,7 @@ class Inputs(NamedTuple):
     readings: Tensor
     #: The variance of a cell that had to be imputed; 0 for the others.
     doubt: Tensor
-    #: The basis of the kernel's additive part, in `FEATURE_GROUPS`.
+    #: The basis of the kernel's additive part, grouped by `GROUP_OF_FEATURE`.
     features: Tensor
     #: (batch, rows, categorical columns). A missing category is a level of its own.
     codes: Tensor
@@ -60,7 +60,8 @@ class Columns:
         features = torch.cat(
             [
                 plain,
-                logged,
+                # Without skew it would only mimic the plain reading, and spoil its extrapolation.
+                logged * (self.warp.bend[..., None] / 2.5).square().tanh(),
                 _bumps(logged, count=7, reach=2.2, width=0.7),
                 missing[..., None].to(x),
                 _bumps(ranked, count=12, reach=1.8, width=0.33) * ~missing[..., None],

@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from anydim.layers.kernel.columns import FEATURE_GROUPS, Inputs
+from anydim.layers.kernel.columns import GROUP_OF_FEATURE, Inputs
 
 # The last axis of `Hyper.columns`: logs, then the logits of two readings against the plain one.
 INVERSE_LENGTH, LINEAR, LOG_LINEAR, COARSE, FINE, LOGGED, RANKED = range(7)
@@ -24,11 +24,12 @@ AMPLITUDES, BLEND = slice(LINEAR, FINE + 1), slice(LOGGED, RANKED + 1)
 PER_COLUMN = 7
 # The last axis of `Hyper.shared`: log deviations, then the log rate at which cycles fade.
 MATERN, EXPONENTIAL, SMOOTH, NOISE, FUNDAMENTAL, OVERTONES, FADING = range(7)
+STATIONARY, CYCLES = slice(MATERN, SMOOTH + 1), slice(FUNDAMENTAL, OVERTONES + 1)
 PER_TASK = 7
 
 _HARMONICS = 6
 _CONSTANT = 0.5
-_SOFTENING = 1e-6  # added to r², so that the kernel is differentiable where points coincide
+_SOFTENING = 4e-4  # added to r², which rounds off the exponential term's cusp at each data point
 _JITTER = 1e-7  # the least noise variance, as a share of the signal's
 
 
@@ -46,78 +47,83 @@ class Cycle(NamedTuple):
     strength: Tensor  # (batch,): how far the periodogram's peak stands above chance
 
 
+class Placed(NamedTuple):
+    """Rows as a kernel's hyperparameters scale them."""
+
+    inputs: Inputs
+    position: Tensor  # (batch, rows, columns), in length scales
+    #: The variance of an imputed position. It strays in a direction of its own, so it adds to r².
+    doubt: Tensor
+    features: Tensor  # (batch, rows, columns · features)
+    variance: Tensor  # k(x, x)
+
+
 class Gram(NamedTuple):
     """The covariance between two sets of rows, with the parts that its derivatives need."""
 
     total: Tensor
     squared_distance: Tensor
     distance: Tensor
-    stationary: tuple[Tensor, Tensor, Tensor]
-    same_level: Tensor  # (batch, rows, rows, categorical columns)
+    stationary: Tensor  # (batch, 3, rows, rows): the three shapes, before their variances
+    same_level: Tensor | None  # (batch, rows, rows, categorical columns)
     periodic: tuple[Tensor, Tensor, Tensor] | None  # fundamental, overtones, log of the fading
 
 
 class Kernel:
-    def __init__(self, hyper: Hyper, cycle: Cycle, categorical: Tensor) -> None:
+    def __init__(self, hyper: Hyper, cycle: Cycle | None, categorical: Tensor) -> None:
         self.hyper, self.cycle, self.categorical = hyper, cycle, categorical
-        self.inverse_length = hyper.columns[:, None, :, INVERSE_LENGTH].exp()
+        scales = hyper.columns[:, None].exp()
+        self.inverse_length, self.amplitudes = scales[..., INVERSE_LENGTH], scales[..., AMPLITUDES]
         self.blend = F.pad(hyper.columns[:, None, :, BLEND], (1, 0)).softmax(-1)
-        self.amplitudes = hyper.columns[:, None, :, AMPLITUDES].exp()
-        self.variances = (2 * hyper.shared).exp()[:, :, None, None].unbind(1)
+        self.variances = (2 * hyper.shared).exp()
         self.has_categories = bool(categorical.any())
 
-    def __call__(self, a: Inputs, b: Inputs) -> Gram:
-        """Between rows taken as distinct, even if they are equal; `variance` has the diagonal."""
-        pa, fa = self.position(a), self.features(a)
-        pb, fb = (pa, fa) if b is a else (self.position(b), self.features(b))
-        # A missing cell strays in a direction of its own, which adds its variance to r².
-        ra, rb = (
-            (p.square() + rows.doubt * self.inverse_length.square()).sum(-1)
-            for p, rows in ((pa, a), (pb, b))
-        )
-        squared = torch.baddbmm(ra[:, :, None] + rb[:, None], pa, pb.mT, alpha=-2).clamp(min=0)
-        total = fa.flatten(2) @ fb.flatten(2).mT + _CONSTANT
-
-        same = (a.codes[:, :, None] == b.codes[:, None]).to(total)
+    def place(self, inputs: Inputs) -> Placed:
+        position = (inputs.readings * self.blend).sum(-1) * self.inverse_length
+        features = (inputs.features * self.amplitudes[..., GROUP_OF_FEATURE]).flatten(2)
+        common = self.variances[:, STATIONARY] @ _PEAKS.to(position) + _CONSTANT
         if self.has_categories:
-            rates = self.inverse_length[:, 0, self.categorical].square()
-            squared = squared + 2 * torch.einsum("bijc,bc->bij", 1 - same, rates)
+            common = common + self.effects.sum(-1)
+        if self.cycle is not None:
+            common = common + self.variances[:, CYCLES].sum(-1) * self.cycle.column.sum(-1)
+        unknown = (inputs.doubt * self.amplitudes.square().sum(-1)).sum(-1)
+        variance = features.square().sum(-1) + unknown + common[:, None]
+        return Placed(
+            inputs, position, inputs.doubt * self.inverse_length.square(), features, variance
+        )
+
+    def __call__(self, a: Placed, b: Placed) -> Gram:
+        """Between rows taken as distinct, even if they are equal; `variance` is the diagonal."""
+        ra, rb = ((rows.position.square() + rows.doubt).sum(-1) for rows in (a, b))
+        squared = torch.baddbmm(ra[:, :, None] + rb[:, None], a.position, b.position.mT, alpha=-2)
+        total = a.features @ b.features.mT + _CONSTANT
+
+        same = None
+        if self.has_categories:
+            same = (a.inputs.codes[:, :, None] == b.inputs.codes[:, None]).to(total)
+            squared = squared + 2 * torch.einsum("bijc,bc->bij", 1 - same, self.level_rates)
             total = total + torch.einsum("bijc,bc->bij", same, self.effects)
 
-        distance, stationary = self._stationary(squared)
-        total = total + stationary[0] + stationary[1] + stationary[2]
-        periodic = self._periodic(a, b) if self.has_cycle else None
-        if periodic is not None:
+        distance, stationary = _stationary(squared)
+        total = total + (self.variances[:, None, STATIONARY] @ stationary.flatten(2)).view_as(total)
+        periodic = None
+        if self.cycle is not None:
+            periodic = self._periodic(a.inputs, b.inputs, self.cycle)
             total = total + periodic[0] + periodic[1]
         return Gram(total, squared, distance, stationary, same, periodic)
 
-    def variance(self, a: Inputs) -> Tensor:
-        """k(x, x) for each row."""
-        unknown = a.doubt * self.amplitudes.square().sum(-1)
-        rows = self.features(a).square().sum((2, 3)) + unknown.sum(-1)
-        _, stationary = self._stationary(rows.new_zeros(()))
-        cycles = self.variances[FUNDAMENTAL] + self.variances[OVERTONES]
-        shared = (sum(stationary) + cycles * self._cycling)[..., 0]
-        return rows + shared + self.effects.sum(-1, keepdim=True) + _CONSTANT
-
     def noise(self, signal: Tensor) -> tuple[Tensor, Tensor]:
         """The noise variance of a new row and of each context row, given the signal's variance."""
-        base, floor = self.variances[NOISE][..., 0], _JITTER * signal
+        base, floor = self.variances[:, NOISE, None], _JITTER * signal
         return base + floor, base * (2 * self.hyper.rows).exp() + floor
-
-    def position(self, a: Inputs) -> Tensor:
-        return (a.readings * self.blend).sum(-1) * self.inverse_length
-
-    def features(self, a: Inputs) -> Tensor:
-        return a.features * self._feature_scales
 
     def slope(self, gram: Gram) -> Tensor:
         """∂k / ∂r²."""
-        matern, exponential, smooth = gram.stationary
-        r = 5**0.5 * gram.distance
-        return -5 / 6 * matern * (1 + r) / (1 + r + r.square() / 3) - 0.5 * (
-            exponential / gram.distance + smooth
-        )
+        terms = gram.stationary * self.variances[:, STATIONARY, None, None]
+        matern, exponential, smooth = terms.unbind(1)
+        rising = 1 + 5**0.5 * gram.distance
+        matern = matern * rising / rising.addcmul(gram.distance, gram.distance, value=5 / 3)
+        return -0.5 * smooth.addcdiv(exponential, gram.distance).add(matern, alpha=5 / 3)
 
     @cached_property
     def effects(self) -> Tensor:
@@ -125,48 +131,37 @@ class Kernel:
         return (2 * self.hyper.columns[:, self.categorical, COARSE]).exp()
 
     @cached_property
-    def has_cycle(self) -> bool:
-        return bool(self.cycle.column.any())
+    def level_rates(self) -> Tensor:
+        return self.inverse_length[:, 0, self.categorical].square()
 
-    @cached_property
-    def _cycling(self) -> Tensor:
-        return self.cycle.column.sum(-1)[:, None, None]
-
-    @cached_property
-    def _feature_scales(self) -> Tensor:
-        return self.amplitudes.repeat_interleave(
-            self.categorical.new_tensor(FEATURE_GROUPS, dtype=torch.long), -1
-        )
-
-    def _stationary(self, squared: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
-        # Past the clamps the terms are nil, and their exponentials would be slow denormals.
-        distance = (squared + _SOFTENING).sqrt().clamp(max=30)
-        r = 5**0.5 * distance
-        return distance, (
-            self.variances[MATERN] * ((1 + r + r.square() / 3) * (-r).exp()),
-            self.variances[EXPONENTIAL] * (-distance).exp(),
-            self.variances[SMOOTH] * (-0.5 * squared.clamp(max=120)).exp(),
-        )
-
-    def _periodic(self, a: Inputs, b: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+    def _periodic(self, a: Inputs, b: Inputs, cycle: Cycle) -> tuple[Tensor, Tensor, Tensor]:
         """Σ_h w_h cos(2π h f Δ), fading with Δ. A row without its time has no phase."""
         harmonic = torch.arange(1, _HARMONICS + 1).to(a.readings)
         weight = 1 / harmonic[1:].square()
         weight = F.pad(weight / weight.sum(), (1, 0), value=1.0).sqrt()
 
         def waves(rows: Inputs) -> tuple[Tensor, Tensor]:
-            time = rows.readings[..., 0] @ self.cycle.column[..., None]
-            timed = rows.doubt @ self.cycle.column[..., None] == 0
-            angle = 2 * math.pi * self.cycle.frequency[:, None, None] * time * harmonic
+            time = rows.readings[..., 0] @ cycle.column[..., None]
+            timed = (rows.doubt == 0).to(time) @ cycle.column[..., None]
+            angle = 2 * math.pi * cycle.frequency[:, None, None] * time * harmonic
             return time, torch.stack([angle.cos(), angle.sin()], -1) * (weight * timed)[..., None]
 
         (ta, wa), (tb, wb) = waves(a), waves(b)
-        fading = (-0.5 * self.variances[FADING] * (ta - tb.mT).square()).clamp(min=-60)
-        envelope = fading.exp() * self._cycling
-        fundamental = wa[:, :, 0] @ wb[:, :, 0].mT
-        overtones = wa[:, :, 1:].flatten(2) @ wb[:, :, 1:].flatten(2).mT
-        return (
-            self.variances[FUNDAMENTAL] * envelope * fundamental,
-            self.variances[OVERTONES] * envelope * overtones,
-            fading,
-        )
+        variances = self.variances[:, :, None, None].unbind(1)
+        fading = (-0.5 * variances[FADING] * (ta - tb.mT).square()).clamp(min=-60)
+        envelope = fading.exp()
+        fundamental = variances[FUNDAMENTAL] * wa[:, :, 0] @ wb[:, :, 0].mT
+        overtones = variances[OVERTONES] * wa[:, :, 1:].flatten(2) @ wb[:, :, 1:].flatten(2).mT
+        return envelope * fundamental, envelope * overtones, fading
+
+
+def _stationary(squared: Tensor) -> tuple[Tensor, Tensor]:
+    """r, and the three shapes on a new second axis."""
+    # Past the clamp the terms are nil, and their exponentials would be slow denormals.
+    softened = squared.clamp(0, 600) + _SOFTENING
+    r = softened.sqrt()
+    matern = (1 + 5**0.5 * r).add(softened, alpha=5 / 3) * (-(5**0.5) * r).exp()
+    return r, torch.stack([matern, (-r).exp(), (-0.5 * softened).exp()], 1)
+
+
+_PEAKS = _stationary(torch.zeros(1, dtype=torch.float64))[1][0]

@@ -14,14 +14,10 @@ _FEWEST_CYCLES, _MOST_CYCLES, _FEWEST_VALUES = 2.0, 160.0, 10
 _STEP = 0.25  # cycles over the span; a peak is about one wide
 
 
-def no_cycle(x: Tensor) -> Cycle:
-    return Cycle(x.new_zeros(len(x), x.shape[2]), x.new_zeros(len(x)), x.new_zeros(len(x)))
-
-
-def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle:
+def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle | None:
     """The highest peak in any column's periodogram of `residual`, if it stands above chance."""
     if x.shape[2] > _MOST_COLUMNS or x.shape[1] < _FEWEST_VALUES:
-        return no_cycle(x)
+        return None
     low, high = extremes(x, present)
     span = (high - low).clamp(min=1e-12)
     time = (x - low) / span
@@ -31,7 +27,7 @@ def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle:
     nyquist = 0.5 / gaps.where(gaps > 1e-9, 1).amin(1) - 0.3
     most = torch.minimum(nyquist, 1.5 * values).clamp(max=_MOST_CYCLES) * (values >= _FEWEST_VALUES)
     if most.max() <= _FEWEST_CYCLES:
-        return no_cycle(x)
+        return None
 
     signal = residual[..., None] * present
     signal = signal / signal.square().sum(1, keepdim=True).sqrt().clamp(min=1e-12)
@@ -45,7 +41,9 @@ def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle:
     peak, where = _power(time, signal, fine[:, None, None])[:, 0].max(-1)
     # Under white noise each independent frequency's power is exponential with mean 1.
     strength = peak - (2 * most.sum(1) + 1).log()
-    found = (strength > 1) & (most.amax(1) > _FEWEST_CYCLES)
+    found = (strength > 2) & (most.amax(1) > _FEWEST_CYCLES)
+    if not found.any():
+        return None
     frequency = fine.gather(1, where[:, None])[:, 0] / (span[:, 0] * column).sum(-1)
     return Cycle(column * found[:, None], frequency * found, strength * found)
 

@@ -17,13 +17,14 @@ class Gate(nn.Module):
         self.network = mlp(width + 3, width, 1, activation=nn.SiLU)
 
     def forward(self, refined: Refined, start: Start) -> Tensor:
-        merits = _merits(refined, start).unflatten(0, (-1, VIEWS))
-        merits = (merits - merits.mean(1, keepdim=True)).flatten(0, 1).asinh()
-        learned = self.network(torch.cat([refined.task, merits.to(refined.task)], -1))[:, 0]
-        return (learned + 0.5 * merits[:, 0]).unflatten(0, (-1, VIEWS)).log_softmax(-1).flatten()
+        # Not under no_grad: the solve would cache what it computes there for everyone else.
+        merits = _merits(refined, start).detach().unflatten(0, (-1, VIEWS))
+        merits = (merits - merits.mean(1, keepdim=True)).flatten(0, 1)
+        learned = self.network(torch.cat([refined.task, merits.asinh().to(refined.task)], -1))[:, 0]
+        # The unbounded part lets a hopeless view vanish: over six decades, even 0.1% would show.
+        return (learned + 0.2 * merits[:, 0]).unflatten(0, (-1, VIEWS)).log_softmax(-1).flatten()
 
 
-@torch.no_grad()
 def _merits(refined: Refined, start: Start) -> Tensor:
     solve = refined.solve
     residual, variance = solve.left_out

@@ -52,8 +52,9 @@ class KernelPath(nn.Module):
         self.step_column, self.step_task = nn.Linear(width, PER_COLUMN), nn.Linear(width, PER_TASK)
         self.brief_rows = nn.Linear(width, _ROW_WIDTH)
         self.read_row = nn.Linear(ROW_FEATURES, _ROW_WIDTH)
-        self.step_row = nn.Sequential(nn.SiLU(), mlp(_ROW_WIDTH, _ROW_WIDTH, 1, activation=nn.SiLU))
-        for layer in (self.step_column, self.step_task, self.step_row[1][-1], self.share):
+        row_network = mlp(_ROW_WIDTH, _ROW_WIDTH, 1, activation=nn.SiLU)
+        self.step_row = nn.Sequential(nn.SiLU(), row_network)
+        for layer in (self.step_column, self.step_task, row_network[-1], self.share):
             for parameter in layer.parameters():
                 parameter.data.mul_(0.02)
 
@@ -103,7 +104,10 @@ class KernelPath(nn.Module):
             shapes[:, categorical, 2:] = shape_statistics(inputs.codes, present)[..., 2:]
         correlations = masked_mean(inputs.readings * z[..., None], present[..., None], 1).abs()
         imputed = masked_mean((inputs.doubt > 0).to(z), present, 1)
-        flags = torch.stack([imputed, categorical.to(z).expand_as(imputed), start.cycle.column], -1)
+        periodic, strength = torch.zeros_like(imputed), torch.zeros_like(z[:, 0])
+        if start.cycle is not None:
+            periodic, strength = start.cycle.column, start.cycle.strength[:, None]
+        flags = torch.stack([imputed, categorical.to(z).expand_as(imputed), periodic], -1)
 
         rows, width = mask.sum(1, keepdim=True).to(z), plain.shape[2]
         task = [
@@ -112,7 +116,7 @@ class KernelPath(nn.Module):
             2 / (1 + rows),
             torch.full_like(rows, math.log(width) / 1.5 - 1),
             start.warp.bend.asinh(),
-            start.cycle.strength[:, None].asinh(),
+            strength.asinh(),
             start.varies.to(z),
         ]
         like = self.round_code

@@ -1,6 +1,6 @@
 """Statistics of (batch, rows, columns) tensors over the cells that are present."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ class Standard(NamedTuple):
     std: Tensor
 
     @classmethod
-    def fit(cls, values: Tensor, present: Tensor) -> Self:
+    def fit(cls, values: Tensor, present: Tensor) -> "Standard":
         mean = masked_mean(values, present, 1, keepdim=True)
         variance = masked_mean((values - mean).square(), present, 1, keepdim=True)
         return cls(mean, variance.where(variance > 1e-20, 1).sqrt())

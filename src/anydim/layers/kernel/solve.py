@@ -8,7 +8,7 @@ from torch import Tensor
 
 from anydim.core.masking import masked_mean
 from anydim.layers.kernel.columns import Inputs
-from anydim.layers.kernel.covariance import Kernel
+from anydim.layers.kernel.covariance import Gram, Kernel
 
 
 class Estimate(NamedTuple):
@@ -17,24 +17,22 @@ class Estimate(NamedTuple):
     mean: Tensor
     variance: Tensor
     squared_distance: Tensor  # (batch, rows, context rows)
+    novelty: Tensor  # the share of the variance that is owed to categories not seen before
 
 
 class Solve:
     """A kernel factored on a context. Padding rows become independent unit Gaussians at zero."""
 
     def __init__(self, kernel: Kernel, inputs: Inputs, z: Tensor, mask: Tensor) -> None:
-        self.kernel, self.inputs, self.z, self.mask = kernel, inputs, z * mask, mask
-        self.gram = kernel(inputs, inputs)
-        signal = kernel.variance(inputs)
-        self.noise, self.row_noise = kernel.noise(masked_mean(signal, mask, 1, keepdim=True))
+        self.kernel, self.z, self.mask = kernel, z * mask, mask
+        self.rows = rows = kernel.place(inputs)
+        self.gram = kernel(rows, rows)
+        self.noise, self.row_noise = kernel.noise(masked_mean(rows.variance, mask, 1, keepdim=True))
+        self.pairs = (mask[:, :, None] & mask[:, None]).to(z)
         covariance = self.gram.total * self.pairs
-        covariance.diagonal(dim1=1, dim2=2).copy_((signal + self.row_noise).where(mask, 1))
-        # A failure leaves NaN, which the training loop skips; the noise floor makes it all but moot.
+        covariance.diagonal(dim1=1, dim2=2).copy_((rows.variance + self.row_noise).where(mask, 1))
+        # The noise floor keeps K positive definite, so there is no failure to check for.
         self.factor = torch.linalg.cholesky_ex(covariance).L
-
-    @cached_property
-    def pairs(self) -> Tensor:
-        return self.mask[:, :, None] & self.mask[:, None]
 
     @cached_property
     def whitener(self) -> Tensor:
@@ -61,18 +59,29 @@ class Solve:
         """Leave-one-out estimates, which are to a context row what `at` gives a query."""
         residual, variance = self.left_out
         latent = (variance - self.row_noise).clamp(min=0)
-        return Estimate(self.z - residual, latent, self.gram.squared_distance)
+        novelty = self._unseen(self.gram, itself=1) / variance
+        return Estimate(self.z - residual, latent, self.gram.squared_distance, novelty)
 
     def at(self, queries: Inputs) -> Estimate:
-        gram = self.kernel(queries, self.inputs)
+        rows = self.kernel.place(queries)
+        gram = self.kernel(rows, self.rows)
         cross = gram.total * self.mask[:, None]
-        prior = self.kernel.variance(queries)
-        variance = prior - (cross @ self.whitener.mT).square().sum(-1)
+        variance = rows.variance - (cross @ self.whitener.mT).square().sum(-1)
         mean = (cross @ self.alpha[..., None])[..., 0]
-        return Estimate(mean, variance.clamp(min=1e-13 * prior), gram.squared_distance)
+        variance = variance.clamp(min=1e-13 * rows.variance)
+        novelty = self._unseen(gram, itself=0) / (variance + self.noise)
+        return Estimate(mean, variance, gram.squared_distance, novelty)
 
     def covariance(self, queries: Inputs) -> Tensor:
         """The function's posterior covariance between the queries."""
-        white = (self.kernel(queries, self.inputs).total * self.mask[:, None]) @ self.whitener.mT
-        covariance = self.kernel(queries, queries).total - white @ white.mT
+        rows = self.kernel.place(queries)
+        white = (self.kernel(rows, self.rows).total * self.mask[:, None]) @ self.whitener.mT
+        covariance = self.kernel(rows, rows).total - white @ white.mT
         return covariance.diagonal_scatter(self.at(queries).variance, dim1=1, dim2=2)
+
+    def _unseen(self, gram: Gram, itself: int) -> Tensor | float:
+        """The variance of the random effects that no context row, but for `itself`, shares."""
+        if gram.same_level is None:
+            return 0.0
+        sharers = torch.einsum("bijc,bj->bic", gram.same_level, self.mask.to(self.z))
+        return ((sharers <= itself) * self.kernel.effects[:, None]).sum(-1)

@@ -11,7 +11,7 @@ from anydim.core.warp import Warp
 from anydim.layers.kernel import covariance as k
 from anydim.layers.kernel.columns import Inputs
 from anydim.layers.kernel.covariance import Cycle, Hyper, Kernel
-from anydim.layers.kernel.cycles import find_cycle, no_cycle
+from anydim.layers.kernel.cycles import find_cycle
 from anydim.layers.kernel.scaling import Standard, extremes, inner, symmetrising_warp
 from anydim.layers.kernel.solve import Solve
 
@@ -45,7 +45,7 @@ class Start(NamedTuple):
     log_slope: Tensor  # (batch · VIEWS,): Σ log dz/dy, which makes the views' evidence comparable
     varies: Tensor
     hyper: Hyper
-    cycle: Cycle
+    cycle: Cycle | None
 
 
 def choose_start(
@@ -53,38 +53,42 @@ def choose_start(
 ) -> Start:
     warp, varies, implausible = _candidate_warps(y, mask)
     present, rows = mask[..., None], mask.sum(1, keepdim=True)
-    standard = Standard.fit(warp(y[..., None]), present)
-    z = standard(warp(y[..., None])) * present * varies
+    warped = warp(y[..., None])
+    standard = Standard.fit(warped, present)
+    z = standard(warped) * present * varies
     log_slope = masked_sum(
         _log_slopes(warp, y[..., None], present) - standard.std.log(), present, 1
     )
 
-    def solve(start: Tensor, cycle: Cycle) -> Solve:
-        kernel = Kernel(_hyper(start.expand(len(y), -1), inputs), cycle, categorical)
-        return Solve(kernel, inputs, z[..., 0], mask)
+    def try_out(starts: Tensor, cycle: Cycle | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Factors, and each start and warp's evidence with the overall scale that suits it."""
+        count = len(starts)
+        kernel = Kernel(_hyper(starts.repeat(len(y), 1), inputs), cycle, categorical)
+        every = Solve(
+            kernel, inputs.repeat(count), *(v.repeat_interleave(count, 0) for v in (y, mask))
+        )
+        factor, log_det = (part.unflatten(0, (-1, count)) for part in (every.factor, every.log_det))
+        misfit = torch.linalg.solve_triangular(factor, z[:, None], upper=False).square().sum(2)
+        scale = (misfit + _PRIOR_ROWS) / (rows[..., None] + _PRIOR_ROWS)
+        evidence = -0.5 * (rows[..., None] * scale.log() + log_det[..., None])
+        return factor, evidence - starts[:, -1:], scale
 
-    starts, plain = _STARTS.to(y), inputs.readings[..., 0]
-    ordinary = solve(starts[0], no_cycle(plain))
-    cycle = find_cycle(plain, present & (inputs.doubt == 0), ordinary.alpha)
-    scores, scales = [], []
-    for number, start in enumerate(starts):
-        periodic = number == len(starts) - 1
-        if periodic and not cycle.column.any():
-            break
-        tried = solve(start, cycle if periodic else no_cycle(plain)) if number else ordinary
-        # One factor serves every warp, each with the overall scale that suits it best.
-        misfit = torch.linalg.solve_triangular(tried.factor, z, upper=False).square().sum(1)
-        scales.append((misfit + _PRIOR_ROWS) / (rows + _PRIOR_ROWS))
-        score = -0.5 * (rows * scales[-1].log() + tried.log_det[:, None]) - start[-1]
-        scores.append(score.masked_fill((cycle.strength[:, None] == 0) & periodic, -torch.inf))
+    starts = _STARTS.to(y)
+    factors, scores, scales = try_out(starts[:-1], None)
+    residual = torch.cholesky_solve(z[..., :1], factors[:, 0])[..., 0]
+    cycle = find_cycle(inputs.readings[..., 0], present & (inputs.doubt == 0), residual)
+    if cycle is not None:
+        _, score, scale = try_out(starts[-1:], cycle)
+        score = score.masked_fill(cycle.strength[:, None, None] == 0, -torch.inf)
+        scores, scales = torch.cat([scores, score], 1), torch.cat([scales, scale], 1)
 
-    score, best_start = torch.stack(scores).max(0)
+    score, best_start = scores.max(1)
     best_warp = 1 + (score + log_slope - implausible)[:, 1:].argmax(1) if warps else rows[:, 0] * 0
     view = torch.stack([torch.zeros_like(best_warp), best_warp], 1).flatten()
     task = torch.arange(len(y), device=y.device).repeat_interleave(VIEWS)
     number = best_start[task, view]
     chosen = starts[number]
-    chosen[:, 1:6] += 0.5 * torch.stack(scales)[number, task, view, None].log()
+    chosen[:, 1:6] += 0.5 * scales[task, number, view, None].log()
     return Start(
         Warp(warp.low[task, 0], warp.span[task, 0], warp.bend[task, :, view]),
         Standard(standard.mean[task, :, view], standard.std[task, :, view]),
@@ -92,7 +96,7 @@ def choose_start(
         log_slope[task, view],
         varies[task, 0],
         _hyper(chosen, inputs),
-        Cycle(*(part[task] for part in cycle)),
+        None if cycle is None else Cycle(*(part[task] for part in cycle)),
     )
 
 

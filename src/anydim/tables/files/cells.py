@@ -73,7 +73,9 @@ def _decode(content: bytes, encoding: str | None) -> str:
     except (LookupError, UnicodeError) as error:
         raise AnydimError(f"cannot read it as {encoding}: {error}") from error
     usual = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(content, cp_isolation=usual, threshold=10).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=usual, threshold=10)
+    # Its own ranking judges by language, which a table of numbers has too little of.
+    match = min(matches, key=lambda match: usual.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise AnydimError("not a text table; if it is one, name its encoding with --encoding")
     return str(match)

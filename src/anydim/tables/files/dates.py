@@ -16,7 +16,8 @@ _TIME_OF_DAY = re.compile(r"(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?", 
 _EITHER_ORDER = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?:\d{{4}}|\d\d){_THEN_CLOCK}", re.IGNORECASE)
 _ONE_READING = re.compile(
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:1[6-9]|20)\d\d-(?:0\d|1[0-2])"
-    rf"|(?:\d\d?[-. ]+)?{_MONTH}[-, ]+(?:\d\d?,? )?(?:\d{{4}})|\d\d?[- ]{_MONTH}[- ]\d\d){_THEN_CLOCK}",
+    rf"|(?:\d\d?[-. ]+)?{_MONTH}[-, ]+(?:\d\d?,? )?(?:\d{{4}})|"
+    rf"\d\d?[- ]{_MONTH}[- ]\d\d){_THEN_CLOCK}",
     re.IGNORECASE,
 )
 

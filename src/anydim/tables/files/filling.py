@@ -106,7 +106,8 @@ def _by_target(
 ) -> dict[str, Any] | None:
     if not flags:
         return None
-    targets, chosen = {fold(name): name for name in problem.y}, {}
+    targets = {fold(name): name for name in problem.y}
+    chosen: dict[str, Any] = {}
     for flag in flags:
         name, _, text = flag.rpartition("=")
         if name and fold(name) not in targets:

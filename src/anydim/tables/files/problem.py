@@ -60,7 +60,7 @@ class Problem:
     def summary(self) -> str:
         """One line on what was understood."""
         counts = Counter(self.kinds.values())
-        words = {"number": "numeric", "category": "categorical", "time": "time"}
+        words: dict[Kind, str] = {"number": "numeric", "category": "categorical", "time": "time"}
         inputs = ", ".join(f"{counts[kind]} {word}" for kind, word in words.items() if counts[kind])
         parts = [
             f"{len(self.y)} rows, {self.y.notna().any(axis=1).sum()} labelled",

@@ -20,7 +20,7 @@ def draw_function(rng: Generator, x: np.ndarray, relevance: np.ndarray, typical:
     """A sparse blend of the families below, standardised."""
     width = x.shape[1]
     families = {
-        _linear: 2.2 + (width > 12) * 2,
+        _linear: 2.6 + (width > 12) * 2.5,
         _additive: 3.0,
         _gaussian_process: 3.0,
         _products: 1.2 * (width > 1),
@@ -74,7 +74,7 @@ def _factors(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray
 
 
 def _gaussian_process(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
-    """Random Fourier features with a Gaussian or heavy-tailed spectrum, sometimes unevenly paced."""
+    """Random Fourier features with a light or heavy-tailed spectrum, sometimes unevenly paced."""
     features, fastest = 96, {1: 14.0, 2: 5.0, 3: 3.0}.get(len(relevance), 2.0)
     frequencies = rng.normal(size=(len(relevance), features)) * relevance[:, None]
     if freedom := pick(rng, {0: 4, 5: 3, 3: 2, 1: 1}):

@@ -18,13 +18,19 @@ def measure(
             log_uniform(rng, 0.02, 0.25): 27,
             log_uniform(rng, 0.003, 0.03): 5,
             0.0: 7,
-            30.0: 3,
+            30.0: 5,
         },
     )
     noise = level * _noise(rng, signal, x, shared_noise)
-    if rng.random() < 0.025:  # two branches, and nothing in the inputs to tell which
+    if rng.random() < (
+        0.07 if x.shape[1] <= 3 else 0.01
+    ):  # two branches, and nothing in the inputs to tell which
         side = np.where(rng.random(len(x)) < rng.uniform(0.3, 0.7), 1, -1)
-        signal = signal * rng.random() ** 2 + side * max(level, 0.03) * log_uniform(rng, 2, 16)
+        level = min(level, 0.3)
+        noise = level * rng.normal(size=len(x))
+        signal = signal * pick(rng, {0.0: 1, rng.random(): 2}) + side * max(
+            level, 0.05
+        ) * log_uniform(rng, 3, 14)
     spread = np.hypot(signal.std().clip(max=3), level) if level > 1 else np.hypot(1, level)
     signal, noise = signal / spread, noise / spread
 

@@ -46,18 +46,18 @@ class Tables(Source):
         total = rows + self.queries
         # Spare rows give a small table a population to be scaled on.
         drawn = max(total, 64)
-        far = self.queries // 5 if rng.random() < 0.08 else 0
+        far = self.queries // 5 if rng.random() < (0.15 if len(categorical) <= 2 else 0.05) else 0
         x, causes, typical = draw_design(rng, drawn, categorical, far)
         y = _outputs(rng, causes, typical, outputs)
         if x.shape[1] > 1 and rng.random() < 0.12:
             _add_symptom(rng, x, y[:, 0], categorical)
 
         order = np.arange(drawn)[-total:]
-        if not far and rng.random() < (
-            0.2 if x.shape[1] == 1 else 0.06
-        ):  # a forecast, or new levels
-            key = x[order, rng.integers(x.shape[1])] * pick(rng, {1: 3, -1: 1})
-            beyond = int(min(self.queries, max(1, rows * rng.uniform(0.1, 0.5))))
+        # Some queries lie past one end of a column: a forecast, or a category's unseen levels.
+        if not far and rng.random() < (0.2 if x.shape[1] == 1 or categorical.any() else 0.05):
+            column = rng.choice(np.flatnonzero(categorical) if categorical.any() else x.shape[1])
+            key = x[order, column] * pick(rng, {1: 3, -1: 1})
+            beyond = int(min(self.queries, max(1, rows * rng.uniform(0.1, 0.6))))
             order = order[np.argsort(key, kind="stable")]
             order[:-beyond] = rng.permutation(order[:-beyond])
         x, y = x[order], y[order]

@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import anydim
+from anydim.training.recipes import Recipe
+
+RECIPE = """
+tasks = { kind = "gp-rbf-2d", batch_size = 2 }
+[model]
+arch = "cnp"
+x_dim = 2
+width = 16
+[training]
+steps = 4
+validation_batches = 1
+"""
+
+
+def test_train_then_fine_tune_then_score(cli):
+    Path("first.toml").write_text(RECIPE)
+    cli("train first.toml --out first")
+    assert "--resume" in cli("train first.toml --out first", status=2).err
+    cli("train first.toml --out first --resume")
+    assert '"kind": "gp-rbf-2d"' in Path("first/README.md").read_text()
+
+    Path("tune.toml").write_text(
+        'tasks = "gp-rbf-1d"\nfixed_batches = 2\n[model]\nfrom = "first"\nx_dim = 1\nfreeze = true\n'
+    )
+    cli("train tune.toml --out tuned --steps 3")
+    report = json.loads(cli("score tuned danp-gp --task tune.toml --batches 3 --json").out)
+    ours, shipped = (entry["metrics"]["crps"]["value"] for entry in report["models"].values())
+    assert report["models"]["danp-gp"]["minus_first"]["crps"]["value"] == pytest.approx(
+        shipped - ours
+    )
+    assert report["oracles"][0]["min_std"] == 0.1
+    assert "x_dim=2" in cli("score first --task sines", status=2).err
+
+
+def test_scores_that_do_not_compare_are_marked(cli):
+    anydim.save(anydim.build("cnp", width=8), "plain")
+    anydim.save(anydim.build("tnp-nd", depth=1, min_std=0.01), "other")
+    result = cli("score plain other --task gp-matern-1d --batches 2")
+    for mark in ("other (joint) (σ ≥ 0.01)", "not comparable", "oracle (σ ≥ 0.1)"):
+        assert mark in result.out
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"),
+    [
+        ("[model", "not valid TOML"),
+        ("", "model: Field required"),
+        ("format_version = 2" + RECIPE, "upgrade anydim"),
+        (RECIPE + "stepz = 3", "training.stepz"),
+        (RECIPE.replace("steps = 4", "steps = 0"), "greater than 0"),
+        (RECIPE.replace('"cnp"', '"cpn"'), "no architecture named"),
+        (RECIPE.replace("x_dim = 2", ""), "x_dim=1, but the data has 2"),
+    ],
+)
+def test_a_broken_recipe_gets_one_line(cli, recipe, message):
+    Path("recipe.toml").write_text(recipe)
+    assert message in cli("train recipe.toml --out run", status=2).err
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted((Path(__file__).parents[2] / "recipes").glob("*gp.toml"))
+    + [Path(__file__).parents[2] / "recipes/tables.toml"],
+    ids=lambda path: path.stem,
+)
+def test_the_shipped_recipes_run_and_match_the_shipped_models(path):
+    model, _ = Recipe.read(path, training={"steps": 2, "validation_batches": 0}).run()
+    assert model.options == anydim.load(path.stem).options

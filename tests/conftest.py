@@ -1,0 +1,66 @@
+import io
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import threadpoolctl
+import torch
+from jaxtyping import install_import_hook
+
+# Under test, the shape annotations of these modules are enforced on every call.
+install_import_hook(
+    [
+        *(f"anydim.core.{name}" for name in ("task", "mixtures", "joint", "copula", "clipped")),
+        "anydim.layers.aggregator",
+    ],
+    "beartype.beartype(conf=__import__('beartype').BeartypeConf(is_pep484_tower=True))",
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """The tests already run in parallel processes."""
+    torch.set_num_threads(1)
+    threadpoolctl.threadpool_limits(1)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def runs(rng):
+    """Forty experiments: two numeric settings, a text one and a result."""
+    frame = pd.DataFrame(
+        {
+            "temp": rng.uniform(20, 80, 40).round(1),
+            "dose": rng.uniform(500, 4000, 40).round(2),
+            "solvent": rng.choice(["water", "éthanol", "acetone"], 40),
+        }
+    )
+    signal = 0.5 * frame.temp + 5 * np.log(frame.dose) + 8 * (frame.solvent == "water")
+    return frame.assign(**{"yield": (signal + rng.normal(size=40)).round(2)})
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder. `.table` is its output, parsed."""
+    from anydim.cli.main import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(command, *more, status=0, **csv_options):
+        code = run([*command.split(), *map(str, more)])
+        out, err = capsys.readouterr()
+        assert code == status, err
+        if status:
+            assert sum(line.startswith("error: ") for line in err.splitlines()) == 1
+            assert err.splitlines()[-1].startswith("error: ")
+        table = None
+        if out and command.startswith("predict"):
+            table = pd.read_csv(io.StringIO(out), **csv_options)
+        return SimpleNamespace(out=out, err=err, table=table)
+
+    return invoke

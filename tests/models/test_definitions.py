@@ -1,0 +1,114 @@
+"""What sets each model apart, checked against its equations."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.distributions import kl_divergence
+from torch.testing import assert_close
+
+import anydim
+from anydim.core.process import Query
+from anydim.core.random import normal, seeded
+from anydim.tasks import GP
+
+
+@pytest.fixture
+def task():
+    return GP(batch_size=3)(seeded(4)).to("cpu", torch.float64)
+
+
+def predict(model, task, x=None):
+    posterior = model.condition(task.xc, task.yc, samples=3, generator=seeded(0))
+    return posterior.predict(task.xt if x is None else x)
+
+
+@pytest.mark.parametrize("objective", ["elbo", "importance", "likelihood"])
+def test_danps_losses_follow_their_formulas(task, objective):
+    model = anydim.build("danp", objective=objective).double()
+    context, both = task.context, task.context + task.targets
+    prior, posterior = (model.latent(model.embed(points)) for points in (context, both))
+    source = prior if objective == "likelihood" else posterior
+    z = source.loc + source.scale * normal((4, 3, 128), seeded(1))
+    draws = model.decode((model.summarise(model.embed(context)), z), Query(both.x, both.mask)).draws
+    fit = torch.stack([draw.log_prob(both.y).sum((1, 2)) for draw in draws])
+    ratio = (prior.log_prob(z) - posterior.log_prob(z)).sum(-1)
+    bound = {
+        "elbo": fit.mean(0) - kl_divergence(posterior, prior).sum(-1),
+        "importance": (fit + ratio).exp().mean(0).log(),
+        "likelihood": fit.exp().mean(0).log(),
+    }[objective]
+    assert_close(model.loss(task, seeded(1)), -bound.mean() / both.x.shape[1])
+
+
+@pytest.mark.parametrize(
+    ("position", "blind"), [("none", True), ("sinusoidal", False), ("rotary", False)]
+)
+def test_only_a_position_code_tells_danps_inputs_apart(position, blind):
+    model, task = (
+        anydim.build("danp", position=position).double(),
+        GP(dim=2, batch_size=1)(seeded(0)),
+    )
+    swapped = predict(model, task, task.xt.flip(-1))
+    assert torch.allclose(predict(model, task).mean, swapped.mean, rtol=0, atol=1e-10) == blind
+
+
+def test_danp_ignores_an_input_that_is_missing_throughout(task):
+    model = anydim.build("danp").double()
+    xc, xt = (torch.cat([x, x * torch.nan], -1) for x in (task.xc, task.xt))
+    assert_close(predict(model, replace(task, xc=xc, xt=xt)).mean, predict(model, task).mean)
+
+
+@pytest.mark.parametrize("consistent", [False, True])
+def test_anp_plus_plus_queries_see_each_other_unless_consistent(task, consistent):
+    model = anydim.build("anp++", consistent=consistent).double()
+    together, alone = predict(model, task).mean, predict(model, task, task.xt[:, :1]).mean
+    assert torch.allclose(together[:, :1], alone) == consistent
+    assert_close(predict(model, task, task.xt.flip(1)).mean, together.flip(1))
+
+
+def test_anp_plus_plus_exposes_its_local_latents(task):
+    model = anydim.build("anp++").double()
+    latents = model.local_latents(task.xc, task.yc)
+    assert latents.loc.shape == (*task.xc.shape[:2], 128)
+    assert_close(model.local_latents(task.xc.flip(1), task.yc.flip(1)).loc, latents.loc.flip(1))
+    state = model.condition(task.xc, task.yc, samples=2).state
+    assert model.local_path(state, task.xt).shape == (2, *task.xt.shape[:2], 128)
+
+
+def test_without_targets_only_the_literal_local_kl_remains(task):
+    task = replace(task, xt=task.xt[:, :0], yt=task.yt[:, :0])
+    losses = {}
+    for reading in ("pointwise", "literal"):
+        model = anydim.build("anp++", local_kl=reading).double()
+        model.decoder.first.weight.data.zero_()  # so that the likelihood ignores the latents
+        losses[reading] = model.loss(task, seeded(0))
+    fit = predict(model, task, task.xc).log_prob(task.yc).mean()
+    assert_close(losses["pointwise"], -fit)
+    assert losses["literal"] > -fit + 1e-3
+
+
+def test_tnp_a_scores_by_the_chain_rule_and_never_sees_a_later_label(task):
+    model = anydim.build("tnp-a").double()
+    memory = model.condition(task.xc, task.yc).state
+    whole, total = predict(model, task).joint_log_prob(task.yt), 0
+    for x, y in zip(task.xt.split(1, 1), task.yt.split(1, 1), strict=True):
+        total += model.decoder(model.recall(memory, x)).joint_log_prob(y)
+        memory = model.extend(memory, x, y, torch.ones(3, 1, dtype=torch.bool))
+    assert_close(whole, total)
+
+
+def test_ndps_sampler_recovers_a_prior_whose_noise_is_known(monkeypatch):
+    """If every value is N(0.5, 0.3²), the best guess at the noise has a closed form."""
+    from anydim.models.ndp import _SIGNAL
+
+    def exact(x, y, step, mask):
+        signal = _SIGNAL[step, None, None].to(y)
+        return (1 - signal).sqrt() * (y - 0.5 * signal.sqrt()) / (0.09 * signal + 1 - signal)
+
+    x = torch.zeros(1, 20, 1)
+    for options, tolerance in [({"rounds": 2}, 0.02), ({"sampling_steps": 50}, 0.04)]:
+        model = anydim.build("ndp", **options)
+        monkeypatch.setattr(model, "noise_in", exact)
+        draws = model.condition(x, x, samples=100, generator=seeded(0)).predict(x).draws
+        assert (float(draws.mean()), float(draws.std())) == pytest.approx((0.5, 0.3), abs=tolerance)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import anydim
+from anydim.tasks import GP, fixed
+
+
+def test_errors_are_those_of_the_paired_batch_means():
+    tasks, models = fixed(GP(batch_size=2), 6), {s: anydim.build("cnp", seed=int(s)) for s in "01"}
+    a, b = anydim.compare(models, tasks).models.values()
+    each = np.array(
+        [[anydim.score(m, [task])["target_ll"] for task in tasks] for m in models.values()]
+    )
+    assert a["target_ll"] == pytest.approx(each[0].mean())
+    assert a.error("target_ll") == pytest.approx(stats.sem(each[0]))
+    assert a.error("target_ll", b) == pytest.approx(stats.sem(each[0] - each[1]))
+
+
+def test_the_oracle_reaches_the_known_ceiling_and_only_gp_tasks_have_one():
+    models = {"cnp": anydim.build("cnp", width=8)}
+    oracle = anydim.compare(models, "gp-rbf-1d", batches=150).oracles[0.1]
+    assert oracle["target_ll"] == pytest.approx(0.997, abs=3 * oracle.error("target_ll"))
+    assert oracle["context_ll"] == pytest.approx(1.38, abs=0.02)
+    assert not anydim.compare(models, "sines", batches=3).oracles
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "gap"),
+    [
+        ("danp-gp", "gp-rbf-1d", 0.15),
+        ("danp-gp", "gp-matern-2d", 0.15),
+        ("anp++-gp", "gp-rbf-1d", 0.35),
+    ],
+)
+def test_shipped_models_come_near_the_oracle(name, task, gap):
+    comparison = anydim.compare({name: anydim.load(name)}, task, batches=8, samples=8)
+    assert 0 < comparison.oracles[0.1]["target_ll"] - comparison.models[name]["target_ll"] < gap
