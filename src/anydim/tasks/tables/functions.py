@@ -20,9 +20,9 @@ def draw_function(rng: Generator, x: np.ndarray, relevance: np.ndarray, typical:
     """A sparse blend of the families below, standardised."""
     width = x.shape[1]
     families = {
-        _linear: 2.6 + (width > 12) * 2.5,
+        linear: 2.6 + (width > 12) * 2.5,
         _additive: 3.0,
-        _gaussian_process: 3.0,
+        _gaussian_process: 3.8,
         _products: 1.2 * (width > 1),
         _factors: 1.2 * (width > 1),
         _network: 1.5,
@@ -38,7 +38,7 @@ def draw_function(rng: Generator, x: np.ndarray, relevance: np.ndarray, typical:
     return standardise(total, typical)
 
 
-def _linear(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
+def linear(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
     return x @ (relevance * rng.choice([-1, 1], len(relevance)))
 
 
@@ -64,7 +64,7 @@ def _curves(rng: Generator, x: np.ndarray) -> np.ndarray:
 
 
 def _additive(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
-    return _linear(rng, _curves(rng, x), relevance)
+    return linear(rng, _curves(rng, x), relevance)
 
 
 def _factors(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ def _gaussian_process(rng: Generator, x: np.ndarray, relevance: np.ndarray) -> n
     phases = x @ frequencies * log_uniform(rng, 0.4, fastest) + rng.uniform(0, 2 * np.pi, features)
     values = np.cos(phases.astype(np.float32)) @ rng.normal(size=features)
     if rng.random() < 0.15:
-        values *= expit(log_uniform(rng, 1, 8) * (_linear(rng, x, relevance) + rng.normal() * 0.7))
+        values *= expit(log_uniform(rng, 1, 8) * (linear(rng, x, relevance) + rng.normal() * 0.7))
     return values
 
 

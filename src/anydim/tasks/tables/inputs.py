@@ -8,6 +8,8 @@ from scipy.special import ndtr
 
 from anydim.tasks.tables.draws import log_uniform, pick, soft_exp, standardise
 
+_NEW_LEVELS = 6
+
 
 class Design(NamedTuple):
     shown: np.ndarray  # the columns as a user would have them
@@ -103,9 +105,12 @@ def _skew(rng: Generator, values: np.ndarray) -> np.ndarray:
 
 
 def _category(rng: Generator, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Codes, and each row's level's effect. Some levels are rare enough to be new in a query."""
+    """Codes, and each row's level's effect. The last rows, queries, may have new levels."""
     count = int(log_uniform(rng, 2, 8) if rng.random() < 0.75 else log_uniform(rng, 8, 50))
     centres, popularity = rng.normal(size=count), rng.normal(size=count) * rng.random()
     affinity = -((values[:, None] - centres) ** 2) * log_uniform(rng, 0.05, 5) + popularity
     codes = (affinity + rng.gumbel(size=affinity.shape)).argmax(1)
-    return codes, (centres * rng.random() + rng.normal(size=count) * 0.7)[codes]
+    if rng.random() < 0.4:
+        new = min(_NEW_LEVELS, len(values) // 8)
+        codes[-new:], centres = count + np.arange(new), np.append(centres, rng.normal(size=new))
+    return codes, (centres * rng.random() + rng.normal(size=len(centres)) * 0.7)[codes]

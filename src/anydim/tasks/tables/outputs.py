@@ -8,7 +8,7 @@ from anydim.tasks.tables.draws import log_uniform, pick, soft_exp
 
 
 def measure(
-    rng: Generator, signal: np.ndarray, x: np.ndarray, shared_noise: np.ndarray
+    rng: Generator, signal: np.ndarray, x: np.ndarray, shared_noise: np.ndarray, warps: bool
 ) -> np.ndarray:
     """`shared_noise` is a standard normal for each row that the table's other outputs feel too."""
     level = pick(
@@ -23,7 +23,7 @@ def measure(
     )
     noise = level * _noise(rng, signal, x, shared_noise)
     if rng.random() < (
-        0.07 if x.shape[1] <= 3 else 0.01
+        0.08 if x.shape[1] <= 3 else 0.01
     ):  # two branches, and nothing in the inputs to tell which
         side = np.where(rng.random(len(x)) < rng.uniform(0.3, 0.7), 1, -1)
         level = min(level, 0.3)
@@ -35,7 +35,9 @@ def measure(
     signal, noise = signal / spread, noise / spread
 
     # Noise arises in the process, before the warp, or in the instrument, after it.
-    if rng.random() < 0.75:
+    if not warps:
+        y = signal + noise
+    elif rng.random() < 0.75:
         y = _warp(rng, signal + noise)
     else:
         y = _warp(rng, signal)

@@ -8,7 +8,7 @@ from anydim.core.random import integer
 from anydim.core.task import Task
 from anydim.tasks.source import Source
 from anydim.tasks.tables.draws import log_uniform, pick, standardise
-from anydim.tasks.tables.functions import draw_function, draw_relevance
+from anydim.tasks.tables.functions import draw_function, draw_relevance, linear
 from anydim.tasks.tables.inputs import draw_design
 from anydim.tasks.tables.outputs import measure
 
@@ -48,15 +48,17 @@ class Tables(Source):
         drawn = max(total, 64)
         far = self.queries // 5 if rng.random() < (0.15 if len(categorical) <= 2 else 0.05) else 0
         x, causes, typical = draw_design(rng, drawn, categorical, far)
-        y = _outputs(rng, causes, typical, outputs)
+        straight = rng.random() < (0.15 if far else 0.05)
+        if straight:  # exactly linear in the columns as they are shown, as a calibration is
+            causes = np.where(categorical, causes, standardise(x, typical).clip(-60, 60))
+        y = _outputs(rng, causes, typical, outputs, straight)
         if x.shape[1] > 1 and rng.random() < 0.12:
             _add_symptom(rng, x, y[:, 0], categorical)
 
         order = np.arange(drawn)[-total:]
-        # Some queries lie past one end of a column: a forecast, or a category's unseen levels.
-        if not far and rng.random() < (0.2 if x.shape[1] == 1 or categorical.any() else 0.05):
-            column = rng.choice(np.flatnonzero(categorical) if categorical.any() else x.shape[1])
-            key = x[order, column] * pick(rng, {1: 3, -1: 1})
+        # Some queries lie past one end of a column: a forecast.
+        if not far and rng.random() < (0.2 if x.shape[1] == 1 else 0.06):
+            key = x[order, rng.integers(x.shape[1])] * pick(rng, {1: 3, -1: 1})
             beyond = int(min(self.queries, max(1, rows * rng.uniform(0.1, 0.6))))
             order = order[np.argsort(key, kind="stable")]
             order[:-beyond] = rng.permutation(order[:-beyond])
@@ -80,15 +82,24 @@ def _size(
     return int(log_uniform(rng, low, high + 1))
 
 
-def _outputs(rng: np.random.Generator, causes: np.ndarray, typical: int, count: int) -> np.ndarray:
+def _outputs(
+    rng: np.random.Generator, causes: np.ndarray, typical: int, count: int, straight: bool
+) -> np.ndarray:
     """Outputs of one table mostly depend on the same columns, and often alike."""
     relevance, shared_noise = draw_relevance(rng, causes.shape[1]), rng.normal(size=len(causes))
-    signals = [draw_function(rng, causes, relevance, typical)]
+    first = (
+        linear(rng, causes, relevance)
+        if straight
+        else draw_function(rng, causes, relevance, typical)
+    )
+    signals = [standardise(first, typical)]
     for _ in range(count - 1):
         own = relevance if rng.random() < 0.75 else draw_relevance(rng, causes.shape[1])
         signal = rng.normal() * signals[0] + draw_function(rng, causes, own, typical)
         signals.append(standardise(signal, typical))
-    return np.stack([measure(rng, signal, causes, shared_noise) for signal in signals], -1)
+    return np.stack(
+        [measure(rng, signal, causes, shared_noise, not straight) for signal in signals], -1
+    )
 
 
 def _add_symptom(
