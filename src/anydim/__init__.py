@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from anydim.core.predictive import Predictive
     from anydim.core.process import NeuralProcess, Posterior
     from anydim.core.task import Task
+    from anydim.images.completion import complete
     from anydim.models.folders import load, save
     from anydim.models.registry import build, register
     from anydim.tables.estimator import Regressor
+    from anydim.tables.families.training import train_family
     from anydim.training.contract import check_model
     from anydim.training.finetune import adapt
     from anydim.training.loop import train
@@ -34,6 +36,7 @@ __all__ = [
     "build",
     "check_model",
     "compare",
+    "complete",
     "layers",
     "load",
     "register",
@@ -41,6 +44,7 @@ __all__ = [
     "score",
     "tasks",
     "train",
+    "train_family",
 ]
 
 _HOMES = {
@@ -55,11 +59,13 @@ _HOMES = {
     "build": "models.registry",
     "check_model": "training.contract",
     "compare": "training.scoring",
+    "complete": "images.completion",
     "load": "models.folders",
     "register": "models.registry",
     "save": "models.folders",
     "score": "training.scoring",
     "train": "training.loop",
+    "train_family": "tables.families.training",
 }
 
 

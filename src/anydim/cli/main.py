@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import anydim
+from anydim.cli.complete import complete
 from anydim.cli.console import say
 from anydim.cli.predict import predict
 from anydim.cli.score import score
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (predict, train, score):
+for command in (predict, train, complete, score):
     app.command()(command)
 
 

@@ -44,3 +44,10 @@ Seed = Annotated[int, Option(min=0, max=2**31, metavar="N", help="Seeds all rand
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Replace what would otherwise be protected.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+
+Forecast = Annotated[
+    str | None, Option(metavar="TIMECOL", help="Predict each group's future from its past.")
+]
+SplitBy = Annotated[
+    str | None, Option(metavar="COL", help="Hold out together the groups that share this.")
+]

@@ -57,3 +57,8 @@ class Affine(Predictive):
 
     def _out(self, y: Tensor) -> Tensor:
         return self.shift + self.scale * y
+
+
+def widened(predictive: Predictive, factor: Tensor) -> Predictive:
+    """The predictive stretched about its own mean."""
+    return Affine(predictive, predictive.mean * (1 - factor), factor)

@@ -13,7 +13,7 @@ from anydim.core.errors import AnydimError, UnsupportedError
 from anydim.core.masking import masked_mean
 from anydim.core.predictive import Predictive
 from anydim.core.random import integer, normal, or_fresh, seeded, uniform
-from anydim.core.schema import Family
+from anydim.core.schema import Canvas, Family
 from anydim.core.task import Points, Task
 
 State = TypeVar("State")
@@ -76,6 +76,8 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
     options: dict[str, Any]
     #: The columns and scaling of the table that the model was trained on, if it was.
     family: Family | None = None
+    #: The geometry of the pictures that the model was trained on, if it was.
+    canvas: Canvas | None = None
 
     def __new__(cls, **options: Any) -> "NeuralProcess":
         # Defaults are recorded too, so that a saved model outlives a change to them.

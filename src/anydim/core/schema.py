@@ -1,8 +1,8 @@
-"""How a table's columns become a model's inputs. A family model stores this in its folder."""
+"""How a user's data becomes a model's inputs. A model trained on such data stores this."""
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 
 class _Record(BaseModel):
@@ -25,6 +25,21 @@ class Scaling(_Record):
     scale: tuple[float, ...]
 
 
+class Canvas(_Record):
+    """The pictures that a model learned from: their longer side, and the half-width it spans."""
+
+    size: PositiveInt
+    extent: PositiveFloat
+
+
+class Forecasting(_Record):
+    time: str
+    #: The usual gap between rows, in the time column's units; days for dates.
+    step: PositiveFloat
+    #: The inputs whose future the model never sees.
+    hidden: tuple[str, ...]
+
+
 class Family(_Record):
     """What a model trained on a table of groups needs in order to read another such table."""
 
@@ -35,6 +50,4 @@ class Family(_Record):
     y_scaling: Scaling
     #: For each target, the factor on the predictive's spread that held-out groups called for.
     spread: tuple[float, ...]
-    #: The time column of a forecasting model, and the inputs whose future it never sees.
-    forecast: str | None = None
-    hidden: tuple[str, ...] = ()
+    forecast: Forecasting | None = None

@@ -14,7 +14,7 @@ from anydim.core.errors import AnydimError, ModelFormatError
 from anydim.core.files import atomic
 from anydim.core.names import invalid
 from anydim.core.process import NeuralProcess
-from anydim.core.schema import Family
+from anydim.core.schema import Canvas, Family
 from anydim.models.registry import build, name_of
 
 FORMAT_VERSION = 1
@@ -29,6 +29,7 @@ class Config(BaseModel):
     arch: str
     options: dict[str, Any]
     family: Family | None = None
+    canvas: Canvas | None = None
 
 
 def save(
@@ -39,7 +40,9 @@ def save(
     taken = [name for name in (CONFIG, WEIGHTS, CARD) if (folder / name).exists()]
     if taken and not overwrite:
         raise AnydimError(f"{folder} already holds {taken[0]}; pass overwrite=True to replace it")
-    config = Config(arch=name_of(model), options=model.options, family=model.family)
+    config = Config(
+        arch=name_of(model), options=model.options, family=model.family, canvas=model.canvas
+    )
     count = sum(parameter.numel() for parameter in model.parameters())
     weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
     contents = {
@@ -67,7 +70,7 @@ def load(model: str | Path, device: torch.device | str = "cpu") -> NeuralProcess
     except RuntimeError as error:
         detail = " ".join(str(error).split())[:300]
         raise ModelFormatError(f"{folder / WEIGHTS} does not match {CONFIG}: {detail}") from error
-    network.family = config.family
+    network.family, network.canvas = config.family, config.canvas
     return network.to(checked_device(device)).eval()
 
 

@@ -9,7 +9,6 @@ from anydim.core.errors import AnydimError
 from anydim.core.files import atomic
 
 BLUE, ORANGE, INK, GREY = "#2166ac", "#d95f02", "#222222", "#999999"
-_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
@@ -29,9 +28,11 @@ def literal(text: object, longest: int = 40) -> str:
     return (label if len(label) <= longest else label[: longest - 1] + "…").replace("$", r"\$")
 
 
-def check_picture_format(path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
-        raise AnydimError(f"cannot draw {path}: end its name in {', '.join(_FORMATS)}")
+def check_picture_format(path: Path, lossless: bool = False) -> None:
+    """For a figure, or with `lossless` for a picture whose pixels must stay as they are."""
+    formats = (".png", ".tif", ".tiff") if lossless else (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+    if path.suffix.lower() not in formats:
+        raise AnydimError(f"cannot write {path}: end its name in {', '.join(formats)}")
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -60,9 +60,13 @@ def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[np.ndarray, 
     return np.hstack(parts), np.array(categorical, dtype=bool)
 
 
-def owners(columns: Sequence[Column]) -> np.ndarray:
-    """For each column of the matrix that `encode` gives, the position of the one it came from."""
-    return np.repeat(np.arange(len(columns)), [1 + 2 * len(column.periods) for column in columns])
+def owners(columns: Sequence[Column], one_hot: bool = False) -> np.ndarray:
+    """For each column of the encoded matrix, the position of the one that it came from."""
+    widths = [
+        len(column.levels) if one_hot and column.kind == "category" else 1 + 2 * len(column.periods)
+        for column in columns
+    ]
+    return np.repeat(np.arange(len(columns)), widths)
 
 
 def one_hot(x: np.ndarray, columns: Sequence[Column]) -> np.ndarray:

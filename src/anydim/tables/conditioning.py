@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from anydim.core.affine import Affine
+from anydim.core.affine import Affine, widened
 from anydim.core.clipped import Clipped
 from anydim.core.predictive import Predictive
 from anydim.core.process import NeuralProcess, Posterior
@@ -94,8 +94,7 @@ class Conditioner:
         x, mask = torch.tensor(_take(request.x, rows)), torch.tensor(rows >= 0)
         predictive, cast = posterior.predict(x, known, request.noise_free, mask), self.model.cast
         if self.spread is not None:
-            spread = cast(self.spread)
-            predictive = Affine(predictive, predictive.mean * (1 - spread), spread)
+            predictive = widened(predictive, cast(self.spread))
         if self.y_scaling is not None:
             predictive = Affine(predictive, cast(self.y_scaling.centre), cast(self.y_scaling.scale))
         return predictive if self.bounds is None else Clipped(predictive, *cast(self.bounds))

@@ -1,100 +1,154 @@
 """Presenting a table in the form that a given model was trained on."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from anydim.core.errors import AnydimError
 from anydim.core.process import NeuralProcess
-from anydim.core.schema import Column, Scaling
+from anydim.core.schema import Family, Scaling
 from anydim.tables import notices
-from anydim.tables.columns import describe, encode, fit_scaling, one_hot, owners
+from anydim.tables.columns import describe, encode, fit_scaling, level_names, one_hot, owners
 from anydim.tables.conditioning import scaled
+from anydim.tasks.groups import lead
 
 #: The deviations of the papers' GP tasks, which the models that do no scaling have learned.
 X_DEVIATION, Y_DEVIATION = 1.15, 0.55
 
 _GROUP = "(group)"
+_FARTHEST = 1e6
 
 
-class Encoder:
-    """The default model takes raw columns. Others take one-hot, scaled ones, and a family model
-    the very columns and scaling that it was trained with."""
+class TableEncoder:
+    """For a general model. The default one takes raw columns; others, one-hot and scaled ones."""
 
     def __init__(
         self,
         model: NeuralProcess,
         frame: pd.DataFrame,
         outputs: pd.DataFrame,
+        groups: pd.Series | None,
         categorical: Collection[str],
-        pooled_groups: pd.Series | None,
+        pooled: bool,
     ) -> None:
-        self.family, self.outputs = model.family, list(outputs.columns)
-        self.fills_blanks = "missing" not in model.abilities and self.family is not None
+        self.pooled = pooled and groups is not None
+        frame = self._with_group(frame, groups)
+        self.columns = describe(frame, [*categorical, _GROUP])
+        if not self.columns:
+            raise AnydimError("there is no input column to predict from")
+        self._raw, flags = encode(frame, self.columns)
         self.x_scaling: Scaling | None = None
         self.y_scaling: Scaling | None = None
-        if family := self.family:
-            _check_targets(self.outputs, family.targets)
-            self.columns, self.x_scaling, self.y_scaling = (
-                family.inputs,
-                family.x_scaling,
-                family.y_scaling,
-            )
-        else:
-            self.columns = describe(_with_group(frame, pooled_groups), [*categorical, _GROUP])
-        if frame.shape[1] == 0 and not self.columns:
-            raise AnydimError("there is no input column to predict from")
-
-        self._labelled, flags = encode(self._by_name(frame, pooled_groups), self.columns)
-        self.owners = owners(self.columns)
-        if self.family is None and "any_units" in model.abilities:
+        if "any_units" in model.abilities:
             # A column that never varies says nothing, but would count towards the table's width.
-            self._kept = flags | (np.fmin.reduce(self._labelled) < np.fmax.reduce(self._labelled))
+            self._kept = flags | (np.fmin.reduce(self._raw) < np.fmax.reduce(self._raw))
             self._kept |= not self._kept.any()
-            self.categorical, self.owners = flags[self._kept], self.owners[self._kept]
-            return
-        if self.family is None:
-            self.x_scaling = fit_scaling(one_hot(self._labelled, self.columns), X_DEVIATION)
+            self.categorical, self.owners = flags[self._kept], owners(self.columns)[self._kept]
+        else:
+            self.x_scaling = fit_scaling(one_hot(self._raw, self.columns), X_DEVIATION)
             self.y_scaling = fit_scaling(outputs.to_numpy(), Y_DEVIATION)
-        self.owners = self.owners.repeat([_width(self.columns[owner]) for owner in self.owners])
-        self.categorical = np.zeros(len(self.owners), dtype=bool)
+            self.owners = owners(self.columns, one_hot=True)
+            self.categorical = np.zeros(len(self.owners), dtype=bool)
+        self.labelled = self._for_model(self._raw)
 
-    @property
-    def names(self) -> list[str]:
-        return [column.name for column in self.columns]
-
-    def labelled(self) -> np.ndarray:
-        return self._for_model(self._labelled)
-
-    def queries(self, frame: pd.DataFrame, pooled_groups: pd.Series | None) -> np.ndarray:
-        frame = self._by_name(frame, pooled_groups)
-        if self.family and self.family.hidden:
-            frame = frame.assign(**dict.fromkeys(self.family.hidden, np.nan))
-        x, _ = encode(frame, self.columns)
-        if self.family is None:
-            notices.about_queries(self._labelled, x, self.columns)
+    def queries(self, frame: pd.DataFrame, groups: pd.Series | None) -> np.ndarray:
+        x, _ = encode(self._with_group(frame, groups), self.columns)
+        notices.about_queries(self._raw, x, self.columns)
         return self._for_model(x)
 
     def _for_model(self, x: np.ndarray) -> np.ndarray:
         if self.x_scaling is None:
             return x[:, self._kept]
-        x = scaled(one_hot(x, self.columns), self.x_scaling).clip(-1e6, 1e6)
-        return np.nan_to_num(x) if self.fills_blanks else x
+        return scaled(one_hot(x, self.columns), self.x_scaling).clip(-_FARTHEST, _FARTHEST)
 
-    def _by_name(self, frame: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
-        """An array's columns are a family's inputs in the order that it was trained with."""
-        if self.family and list(frame.columns) == [str(j) for j in range(len(self.columns))]:
-            return frame.set_axis(self.names, axis=1)
-        return _with_group(frame, groups)
+    def _with_group(self, frame: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
+        return frame.assign(**{_GROUP: np.asarray(groups)}) if self.pooled else frame
 
 
-def _with_group(frame: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
-    return frame if groups is None else frame.assign(**{_GROUP: groups.to_numpy()})
+class FamilyInputs:
+    """A family's columns as a scaled matrix. A forecast adds the time, in steps, as the last."""
+
+    def __init__(self, family: Family) -> None:
+        self.family, self.names = family, [column.name for column in family.inputs]
+        self.owners = owners(family.inputs, one_hot=True)
+        hidden = family.forecast.hidden if family.forecast else ()
+        self.hidden = np.flatnonzero([self.names[owner] in hidden for owner in self.owners])
+        if family.forecast:
+            self.owners = np.append(self.owners, self.names.index(family.forecast.time))
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        raw = one_hot(encode(frame, self.family.inputs)[0], self.family.inputs)
+        x = scaled(raw, self.family.x_scaling).clip(-_FARTHEST, _FARTHEST)
+        if self.family.forecast is None:
+            return x
+        # The future lies past the times of training, where only the count of steps is familiar.
+        time = np.argmax(self.owners == self.owners[-1])
+        x[:, time] = x[:, time].clip(-2.1, 2.1)
+        return np.hstack([x, raw[:, [time]] / self.family.forecast.step])
 
 
-def _width(column: Column) -> int:
-    return len(column.levels) if column.kind == "category" else 1
+class FamilyEncoder:
+    """For a family model: the very columns and scaling that it was trained with."""
+
+    def __init__(
+        self,
+        model: NeuralProcess,
+        family: Family,
+        frame: pd.DataFrame,
+        outputs: pd.DataFrame,
+        groups: pd.Series | None,
+    ) -> None:
+        _check_targets(list(outputs.columns), family.targets)
+        self.reader, self.columns, self.y_scaling = (
+            FamilyInputs(family),
+            family.inputs,
+            family.y_scaling,
+        )
+        self.owners = self.reader.owners
+        self.categorical = np.zeros(len(self.owners), dtype=bool)
+        self._blank = np.nan if "missing" in model.abilities else 0.0
+        x = self.reader.matrix(self._by_name(frame))
+        self._present = pd.Series(x[:, -1]).groupby(_keys(groups, len(x))).max()
+        self.labelled = self._for_model(x, groups)
+
+    def queries(self, frame: pd.DataFrame, groups: pd.Series | None) -> np.ndarray:
+        forecast = self.reader.family.forecast
+        frame = self._by_name(frame).assign(
+            **dict.fromkeys(forecast.hidden if forecast else (), np.nan)
+        )
+        x = self.reader.matrix(frame)
+        x[:, self.reader.hidden] = np.nan
+        return self._for_model(x, groups)
+
+    def _for_model(self, x: np.ndarray, groups: pd.Series | None) -> np.ndarray:
+        if self.reader.family.forecast:
+            keys = _keys(groups, len(x))
+            # A series with no observation yet starts just before its first query.
+            start = pd.Series(x[:, -1]).groupby(keys).transform("min").to_numpy() - 1
+            present = self._present.reindex(keys).to_numpy()
+            x[:, -1] = lead(torch.tensor(x[:, -1] - np.where(np.isnan(present), start, present)))
+        return np.nan_to_num(x, nan=self._blank)
+
+    def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """An array's columns are the family's inputs in the order that it was trained with."""
+        unnamed = list(frame.columns) == [str(j) for j in range(len(self.columns))]
+        return frame.set_axis(self.reader.names, axis=1) if unnamed else frame
+
+
+def group_names(groups: Any, rows: int) -> pd.Series:
+    labels = level_names(groups)
+    if len(labels) != rows:
+        raise AnydimError(f"groups has {len(labels)} entries for {rows} rows")
+    if labels.isna().any():
+        raise AnydimError(f"row {labels.index[labels.isna()][0]} has no group; fill it in")
+    return labels
+
+
+def _keys(groups: pd.Series | None, rows: int) -> np.ndarray:
+    return np.zeros(rows) if groups is None else groups.to_numpy()
 
 
 def _check_targets(given: list[str], learned: tuple[str, ...]) -> None:

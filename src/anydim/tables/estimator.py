@@ -17,9 +17,9 @@ from anydim.core.process import NeuralProcess
 from anydim.core.random import seeded
 from anydim.models.folders import SHIPPED, load, locate
 from anydim.tables import notices
-from anydim.tables.columns import as_frame, level_codes, level_names
+from anydim.tables.columns import as_frame, level_codes
 from anydim.tables.conditioning import Conditioner, Request
-from anydim.tables.encoder import Encoder
+from anydim.tables.encoder import FamilyEncoder, TableEncoder, group_names
 from anydim.tables.fitted import Fitted
 from anydim.tables.limits import check_limit
 from anydim.tables.outputs import bounds_array, noise_array, output_frame
@@ -88,20 +88,26 @@ class Regressor(RegressorMixin, BaseEstimator):
         check_limit("outputs", outputs.shape[1])
         if network.family is None:  # a family model has its own prior to fall back on
             _check_labels(outputs)
-        labels = None if groups is None else _group_names(groups, len(frame))[labelled]
+        labels = None if groups is None else group_names(groups, len(frame))[labelled]
         if not labelled.all():
             frame, outputs = frame[labelled], outputs[labelled]
 
         self._apart = self.separate or network.family is not None
         self._groups = None if labels is None else tuple(sorted(set(labels)))
-        pooled = None if self._apart else labels
-        self._encoder = encoder = Encoder(
-            network, frame, outputs, self._categorical_names(), pooled
-        )
+        self._outputs = list(outputs.columns)
+        self._encoder: TableEncoder | FamilyEncoder
+        if network.family is None:
+            categorical = self._categorical_names()
+            self._encoder = TableEncoder(
+                network, frame, outputs, labels, categorical, not self._apart
+            )
+        else:
+            self._encoder = FamilyEncoder(network, network.family, frame, outputs, labels)
+        encoder = self._encoder
         self._seed = _seed(self.random_state)
         conditioner = Conditioner(
             network,
-            encoder.labelled(),
+            encoder.labelled,
             outputs.to_numpy(),
             encoder.categorical,
             self._seed,
@@ -128,8 +134,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         check_limit("rows to predict", len(frame))
         if (groups is None) != (self._groups is None):
             raise AnydimError("pass groups= to both fit and predict, or to neither")
-        labels = None if groups is None else _group_names(groups, len(frame))
-        x = self._encoder.queries(frame, None if self._apart else labels)
+        labels = None if groups is None else group_names(groups, len(frame))
+        x = self._encoder.queries(frame, labels)
         request = Request(x, self._known_cells(known, len(frame)), noise_free)
         fitted, codes = self._fitted, self._group_codes(labels, len(frame))
         if self._apart and fitted.plain.model.family is None and labels is not None:
@@ -138,7 +144,7 @@ class Regressor(RegressorMixin, BaseEstimator):
                     f"the group {name!r} has no labelled row; pool the groups (no --separate), "
                     "or train a model on the family"
                 )
-        shape = (len(frame),) if self._flat else (len(frame), len(self._encoder.outputs))
+        shape = (len(frame),) if self._flat else (len(frame), len(self._outputs))
         parts = fitted.parts(request, codes, whole=False)
         return Prediction(
             parts, lambda: fitted.parts(request, codes, whole=True), shape, self._seed
@@ -185,7 +191,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     def relevance_(self) -> np.ndarray:
         """One share for each column of X, summing to 1; all zero if no input matters at all."""
         check_is_fitted(self)
-        effects = dict(zip(self._encoder.names, self._fitted.effects().mean(1), strict=False))
+        names = [column.name for column in self._encoder.columns]
+        effects = dict(zip(names, self._fitted.effects().mean(1), strict=False))
         shares = np.array([effects.get(name, 0.0) for name in self._names])
         return shares / (shares.sum() or 1)
 
@@ -224,7 +231,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _known_cells(self, known: Any, rows: int) -> np.ndarray | None:
         if known is None:
             return None
-        cells, names = output_frame(known), self._encoder.outputs
+        cells, names = output_frame(known), self._outputs
         if hasattr(known, "columns") or getattr(known, "name", None) in names:
             for name in set(cells.columns) - set(names):
                 raise unknown("output", name, names)
@@ -267,12 +274,3 @@ def _check_labels(outputs: pd.DataFrame) -> None:
             raise AnydimError(
                 f"{name!r} has no value in any row (all NaN), so nothing to learn from"
             )
-
-
-def _group_names(groups: Any, rows: int) -> pd.Series:
-    labels = level_names(groups)
-    if len(labels) != rows:
-        raise AnydimError(f"groups has {len(labels)} entries for {rows} rows")
-    if labels.isna().any():
-        raise AnydimError(f"row {labels.index[labels.isna()][0]} has no group; fill it in")
-    return labels

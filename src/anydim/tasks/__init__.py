@@ -1,6 +1,9 @@
 """Task sources: functions from a `torch.Generator` to a batch of tasks."""
 
 from anydim.tasks.gp import GP
+from anydim.tasks.groups import Groups
+from anydim.tasks.images import Images, Video
+from anydim.tasks.landmarks import Landmarks
 from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Source, Tasks, TaskSource, fixed
 from anydim.tasks.specs import from_spec
@@ -8,12 +11,16 @@ from anydim.tasks.tables import Tables
 
 __all__ = [
     "GP",
+    "Groups",
+    "Images",
+    "Landmarks",
     "Mixture",
     "Sines",
     "Source",
     "Tables",
     "TaskSource",
     "Tasks",
+    "Video",
     "fixed",
     "from_spec",
 ]

@@ -10,6 +10,7 @@ from torch import Generator
 
 from anydim.core.errors import AnydimError
 from anydim.core.random import choose, seeded
+from anydim.core.schema import Canvas
 from anydim.core.task import Task
 
 #: Draws a batch of tasks, on the generator's device, using no other randomness.
@@ -40,6 +41,12 @@ class Mixture:
         self.weights = torch.tensor([1.0] * len(sources) if weights is None else weights).float()
         if len(self.weights) != len(sources) or (self.weights < 0).any() or self.weights.sum() <= 0:
             raise AnydimError("a mixture needs sources, each with a weight of 0 or more, not all 0")
+
+    @property
+    def canvas(self) -> Canvas | None:
+        """That of the largest pictures among the sources."""
+        canvases = filter(None, (getattr(source, "canvas", None) for source in self.sources))
+        return max(canvases, key=lambda canvas: canvas.size, default=None)
 
     def __call__(self, generator: Generator) -> Task:
         return self.sources[int(choose(self.weights, 1, generator))](generator)

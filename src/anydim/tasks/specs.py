@@ -9,6 +9,8 @@ from pydantic import ValidationError
 from anydim.core.errors import AnydimError
 from anydim.core.names import invalid, resolve
 from anydim.tasks.gp import GP
+from anydim.tasks.images import Images, Video
+from anydim.tasks.landmarks import Landmarks
 from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Tasks
 from anydim.tasks.tables import Tables
@@ -16,7 +18,14 @@ from anydim.tasks.tables import Tables
 #: A preset's name, a table with a `kind` and its options, or a list of either to mix.
 Spec = str | dict[str, Any] | list[str | dict[str, Any]]
 
-SOURCES: dict[str, Callable[..., Tasks]] = {"gp": GP, "sines": Sines, "tables": Tables}
+SOURCES: dict[str, Callable[..., Tasks]] = {
+    "gp": GP,
+    "sines": Sines,
+    "tables": Tables,
+    "images": Images,
+    "video": Video,
+    "landmarks": Landmarks,
+}
 
 _GP_PRESET = re.compile(r"gp-(?P<kernel>[a-z]+)-(?P<dim>\d+)d")
 

@@ -69,7 +69,7 @@ class Learner:
         """The mean loss on `tasks`, with the same draws each time. Keeps the best weights."""
         self.averaged.eval()
         generator = seeded(self.settings.seed, device=self.device)
-        losses = [self.averaged.loss(task.to(self.device, self.dtype), generator) for task in tasks]
+        losses = [self._judge(task.to(self.device, self.dtype), generator) for task in tasks]
         loss = float(torch.stack(losses).mean())
         self.reports_since_best += 1
         if loss < self.best_loss:
@@ -115,6 +115,14 @@ class Learner:
     @property
     def _autocast(self) -> bool:
         return self.settings.bfloat16 and self.device.type == "cuda"
+
+    def _judge(self, task: Task, generator: Generator) -> Tensor:
+        if self.settings.judge == "loss":
+            return self.averaged.loss(task, generator)
+        posterior = self.averaged.condition(
+            task.xc, task.yc, task.mask_c, task.categorical, 4, generator
+        )
+        return posterior.predict(task.xt, mask=task.mask_t).crps(task.targets.labels).nanmean()
 
     def _update(self) -> None:
         factor = self.settings.rate_factor(self.step)

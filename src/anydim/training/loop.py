@@ -57,6 +57,8 @@ def train(
     held_out = _validation_tasks(tasks, validation, options)
     device = next(model.parameters()).device if device is None else checked_device(device)
 
+    model.canvas = getattr(tasks, "canvas", model.canvas)
+
     with joined(device) as place:
         learner = Learner(model.to(place.device), options)
         reports: list[Report] = []

@@ -12,7 +12,9 @@ from anydim.training.settings import Settings
 
 # A thinner matrix reads raw data or writes a prediction, and orthogonalising it does harm.
 _THINNEST_HIDDEN = 16
-_CPU_HAS_BFLOAT16 = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+_CPU_HAS_BFLOAT16 = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get(
+    "avx512_bf16"
+)
 
 
 class Muon(Optimizer):

@@ -92,6 +92,7 @@ class Recipe(BaseModel):
         if self.fixed_batches:
             if not callable(tasks):
                 raise AnydimError("fixed_batches needs a source to draw from, not an iterable")
+            model.canvas = getattr(tasks, "canvas", None)
             validation = tasks if validation is None else validation
             tasks = fixed(tasks, self.fixed_batches, self.training.seed, TRAINING)
         about = self.model_dump(include={"fixed_batches", "tasks", "validation"}, exclude_none=True)

@@ -34,7 +34,9 @@ def choose_queries(
         )
     elif query:
         table = read_table(query, replace(reading, sheet=None), list(problem.X))
-        queries = read_queries(table, problem, family.hidden if family else ())
+        queries = read_queries(
+            table, problem, family.forecast.hidden if family and family.forecast else ()
+        )
     else:
         queries = problem.rows(problem.y.isna().any(axis=1))
         if queries.y.empty:

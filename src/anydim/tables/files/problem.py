@@ -24,6 +24,8 @@ class Roles:
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    forecast: str | None = None
+    split_by: str | None = None
 
     def expected(self, family: Family | None = None) -> Sequence[str]:
         """The targets: those given, which a family model's own must match."""
@@ -43,6 +45,13 @@ class Problem:
     y: pd.DataFrame
     groups: pd.Series | None
     kinds: dict[str, Kind]
+    #: What must stay on one side of a split, if that is more than a group.
+    units: pd.Series | None = None
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        frame = pd.concat([self.groups, self.units, self.X, self.y], axis=1)
+        return frame.loc[:, ~frame.columns.duplicated()]
 
     @property
     def categorical(self) -> list[str]:
@@ -67,10 +76,9 @@ class Problem:
             f"inputs: {inputs}",
             f"output{'s' * (self.y.shape[1] > 1)}: {', '.join(self.y.columns)}",
         ]
-        used = {self.table.find(name) for name in (*self.X, *self.y)}
+        used = {self.table.find(name) for name in self.frame}
         if self.groups is not None:
             parts.append(f"{self.groups.nunique()} groups by {self.groups.name}")
-            used.add(self.table.find(str(self.groups.name)))
         if ignored := [name for name in self.table.text if name not in used]:
             parts.append(f"ignored: {', '.join(ignored)}")
         return "; ".join(parts)
@@ -83,6 +91,7 @@ def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Pr
     y = pd.DataFrame({name: _target(table, name) for name in targets})
     check_limit("labelled rows", int(y.notna().any(axis=1).sum()))
     group = table.column(roles.group) if roles.group else None
+    split_by = table.column(roles.split_by) if roles.split_by else None
     if family and not group:
         group = table.find(family.group)
     if group in targets:
@@ -91,7 +100,7 @@ def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Pr
     if family:
         kinds: dict[str, Kind] = {column.name: column.kind for column in family.inputs}
     else:
-        kinds = _choose_inputs(table, roles, [*targets, *filter(None, [group])])
+        kinds = _choose_inputs(table, roles, [*targets, *filter(None, [group, split_by])])
     levels = {column.name: column.levels for column in family.inputs} if family else {}
     X = pd.DataFrame(
         {name: _input(table, name, kind, levels.get(name, ())) for name, kind in kinds.items()},
@@ -99,7 +108,7 @@ def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Pr
     )
     if not family and not roles.categorical:
         _hint_at_codes(X, kinds)
-    return Problem(table, X, y, _groups(table, group), kinds)
+    return Problem(table, X, y, _groups(table, group), kinds, _groups(table, split_by))
 
 
 def read_queries(table: Table, like: Problem, optional: Sequence[str] = ()) -> Problem:
@@ -125,6 +134,8 @@ def _choose_inputs(table: Table, roles: Roles, taken: list[str]) -> dict[str, Ki
     features, ignore, categorical = (
         table.columns(names) for names in (roles.features, roles.ignore, roles.categorical)
     )
+    if features and roles.forecast:
+        features = list(dict.fromkeys([*features, table.column(roles.forecast)]))
     for name in set(features) & set(taken):
         raise AnydimError(f"{name!r} cannot be an input as well as a target or the group")
     names = [name for name in features or table.text if name not in (*taken, *ignore)]

@@ -1,0 +1,1 @@
+"""Learning a family of functions from a table of groups."""

@@ -1,0 +1,169 @@
+"""Training on a family: hold groups out to stop and calibrate, then learn from them all."""
+
+import copy
+import hashlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from anydim.core.errors import AnydimError
+from anydim.core.process import NeuralProcess
+from anydim.models import folders
+from anydim.models.registry import build, name_of
+from anydim.tables.columns import as_frame
+from anydim.tables.families.data import Columns, FamilyData
+from anydim.tables.families.judging import Trial, Verdict, judge
+from anydim.tasks.source import VALIDATION, fixed
+from anydim.training.finetune import adapt
+from anydim.training.loop import train
+
+STEPS = 1600
+_STAGES = "stages"
+_FINAL_SHARE = 0.25
+_JITTER = 0.15
+# A family's members can be told apart far more finely than the papers' floor of 0.1 allows.
+_OPTIONS = {"min_std": 0.003, "score_context": False, "objective": "likelihood", "train_samples": 2}
+_SETTINGS: dict[str, Any] = {
+    "muon_rate": 0.002,
+    "learning_rate": 0.001,
+    "ema": 0.98,
+    "weight_decay": 0.02,
+}
+
+
+@dataclass(frozen=True)
+class FamilyResult:
+    model: NeuralProcess
+    verdict: Verdict
+
+
+def train_family(
+    frame: pd.DataFrame,
+    *,
+    group: str,
+    target: str | Sequence[str],
+    out: str | Path | None = None,
+    features: Sequence[str] | None = None,
+    categorical: Sequence[str] = (),
+    forecast: str | None = None,
+    known: Sequence[str] = (),
+    split_by: str | None = None,
+    arch: str | None = None,
+    start: str | Path | None = None,
+    freeze: bool = False,
+    steps: int = STEPS,
+    seed: int = 0,
+    device: str = "cpu",
+    resume: bool = False,
+    overwrite: bool = False,
+) -> FamilyResult:
+    """Train a model in which each `group` of the frame's rows is a task, and save it to `out`.
+
+    It starts from the weights `start`, by default `danp-gp`, or from scratch as an `arch`.
+    `forecast` names a time column: the past is then the context and the future the targets, and
+    inputs that change within a group are hidden in the future unless they are `known`.
+    `split_by` names a column, such as the patient, whose groups are held out together.
+    """
+    targets = [target] if isinstance(target, str) else list(target)
+    data = FamilyData(
+        as_frame(frame), Columns(group, targets, features, categorical, forecast, known, split_by)
+    )
+    origin = _origin(data, arch, start, freeze, seed)
+    stages = None if out is None else _claim(Path(out), resume, overwrite)
+    content = hashlib.sha256(torch.cat([torch.cat(data.x), torch.cat(data.y)], 1).numpy().tobytes())
+    about = {"data": content.hexdigest(), "from": str(start), "freeze": freeze}
+
+    def run(stage: str, model: NeuralProcess, tasks: Any, **settings: Any) -> NeuralProcess:
+        model = copy.deepcopy(model)
+        where = None if stages is None else stages / stage
+        train(
+            model,
+            tasks,
+            out=where,
+            resume=True,
+            device=device,
+            about=about,
+            seed=seed,
+            **_SETTINGS,
+            **settings,
+        )
+        return model
+
+    folds, everyone, trials = data.folds(seed), np.arange(len(data.x)), []
+    each = max(1, round(steps * (1 - _FINAL_SHARE) / len(folds)))
+    for number, held_out in enumerate(folds, 1):
+        kept = np.setdiff1d(everyone, held_out).tolist()
+        unseen = fixed(data.source(held_out.tolist(), origin), 36 // len(folds), seed, VALIDATION)
+        model = run(
+            f"fold-{number}",
+            origin,
+            data.source(kept, origin, _JITTER),
+            validation=unseen,
+            steps=each,
+            report_every=max(1, min(200, each // 4)),
+            patience=3,
+            judge="crps",
+        )
+        trials.append(Trial(model, data.source(kept, origin), unseen))
+    verdict = judge(trials)
+
+    final_steps = max(1, round(steps * _FINAL_SHARE))
+    tasks = data.source(everyone.tolist(), origin, _JITTER)
+    model = run("final", trials[0].model, tasks, steps=final_steps, decay=1.0, validation_batches=0)
+    model.family = data.family.model_copy(update={"spread": verdict.spread})
+    if stages is not None:
+        card = _card(data, verdict, start or (f"a new {arch}" if arch else "danp-gp"), steps, seed)
+        folders.save(model, stages.parent, card=card, overwrite=True)
+        shutil.rmtree(stages)
+    return FamilyResult(model, verdict)
+
+
+def _origin(
+    data: FamilyData, arch: str | None, start: str | Path | None, freeze: bool, seed: int
+) -> NeuralProcess:
+    if arch and (start or freeze):
+        raise AnydimError("--arch trains from scratch, so it goes with neither --from nor --freeze")
+    sizes = {"x_dim": data.x[0].shape[1], "y_dim": data.y[0].shape[1]}
+    model = build(arch, seed=seed, **sizes) if arch else folders.load(start or "danp-gp")
+    if "missing" not in model.abilities and any(y.isnan().any() for y in data.y):
+        raise AnydimError(
+            f"{name_of(model)} cannot learn from rows with only some targets; danp can"
+        )
+    options = {name: value for name, value in _OPTIONS.items() if name in model.options}
+    return adapt(model, freeze=freeze, seed=seed, **sizes, **options)
+
+
+def _claim(out: Path, resume: bool, overwrite: bool) -> Path:
+    """The folder for the stages' checkpoints. An earlier model stays until the new one is ready."""
+    stages = out / _STAGES
+    if resume and stages.is_dir():
+        return stages
+    taken = [
+        name
+        for name in (_STAGES, folders.CONFIG, folders.WEIGHTS, folders.CARD)
+        if (out / name).exists()
+    ]
+    if taken and not overwrite:
+        cure = "continue it with --resume, or " if taken[0] == _STAGES else ""
+        raise AnydimError(
+            f"{out} already holds {taken[0]}; {cure}replace it with --force (overwrite=True)"
+        )
+    shutil.rmtree(stages, ignore_errors=True)
+    stages.mkdir(parents=True)
+    return stages
+
+
+def _card(data: FamilyData, verdict: Verdict, origin: object, steps: int, seed: int) -> str:
+    family = data.family
+    return (
+        f"## Training\n\nFrom {origin}, for up to {steps} steps with seed {seed}, on "
+        f"{sum(map(len, data.x))} rows in {len(data.x)} groups by `{family.group}`. It predicts "
+        f"{', '.join(f'`{name}`' for name in family.targets)} from "
+        f"{', '.join(f'`{column.name}`' for column in family.inputs)}.\n\n## Scores\n\n{verdict}\n"
+    )
