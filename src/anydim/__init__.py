@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from anydim.images.completion import complete
     from anydim.models.folders import load, save
     from anydim.models.registry import build, register
+    from anydim.optimize.optimizer import Optimizer
+    from anydim.optimize.region import Constraint
+    from anydim.optimize.space import Choice, Integer, Real
     from anydim.tables.estimator import Regressor
+    from anydim.tables.evaluation.validation import evaluate
     from anydim.tables.families.training import train_family
     from anydim.training.contract import check_model
     from anydim.training.finetune import adapt
@@ -26,10 +30,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AnydimError",
+    "Choice",
+    "Constraint",
+    "Integer",
     "NeuralProcess",
     "Notice",
+    "Optimizer",
     "Posterior",
     "Predictive",
+    "Real",
     "Regressor",
     "Task",
     "adapt",
@@ -37,6 +46,7 @@ __all__ = [
     "check_model",
     "compare",
     "complete",
+    "evaluate",
     "layers",
     "load",
     "register",
@@ -49,10 +59,15 @@ __all__ = [
 
 _HOMES = {
     "AnydimError": "core.errors",
+    "Choice": "optimize.space",
+    "Constraint": "optimize.region",
+    "Integer": "optimize.space",
     "NeuralProcess": "core.process",
     "Notice": "core.errors",
+    "Optimizer": "optimize.optimizer",
     "Posterior": "core.process",
     "Predictive": "core.predictive",
+    "Real": "optimize.space",
     "Regressor": "tables.estimator",
     "Task": "core.task",
     "adapt": "training.finetune",
@@ -60,6 +75,7 @@ _HOMES = {
     "check_model": "training.contract",
     "compare": "training.scoring",
     "complete": "images.completion",
+    "evaluate": "tables.evaluation.validation",
     "load": "models.folders",
     "register": "models.registry",
     "save": "models.folders",

@@ -2,20 +2,53 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from anydim.tables.files.table import Table
+
+_MOST_ROWS_SHOWN = 200
 
 
 def say(message: str) -> None:
     typer.echo(message, err=True)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], fit: bool = False) -> None:
+def for_a_person(out: Path | None, rows: int) -> bool:
+    return out is None and sys.stdout.isatty() and rows <= _MOST_ROWS_SHOWN
+
+
+def show_rows(
+    table: "Table", results: "pd.DataFrame", out: Path | None, readable: bool, fit: bool = True
+) -> None:
+    """A table's rows with results beside them: to a file, aligned for a person, or as CSV."""
+    from anydim.tables.files import filling, writing
+
+    table = filling.without_stale_results(table, results)
+    if out:
+        writing.write_table(out, table, results)
+        say(f"wrote {len(results)} rows to {out}")
+    elif readable:
+        rows = zip(table.text.to_numpy(), results.to_numpy(), strict=True)
+        print_table([*table.text, *results], ([*a, *b] for a, b in rows), fit)
+    else:
+        sys.stdout.buffer.write(writing.as_text(table, results).encode())
+        sys.stdout.flush()
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], fit: bool = False, err: bool = False
+) -> None:
     """Aligned columns. With `fit`, leading columns give way if the terminal is too narrow."""
     from rich import box
     from rich.cells import cell_len
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
     from rich.text import Text
 
     lines = [list(header), *map(list, rows)]
@@ -30,9 +63,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], fit: bool 
     if hidden:
         lines = [[line[0], "…", *line[1 + hidden :]] for line in lines]
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for position, name in enumerate(lines[0]):
         table.add_column(Text(name), justify="right" if position else "left")
     for line in lines[1:]:
         table.add_row(*map(Text, line))
-    Console(file=sys.stdout, width=sum(widths) + 4).print(table)
+    Console(stderr=err, width=sum(widths) + 4).print(table)

@@ -9,8 +9,10 @@ import typer
 import anydim
 from anydim.cli.complete import complete
 from anydim.cli.console import say
+from anydim.cli.evaluate import evaluate
 from anydim.cli.predict import predict
 from anydim.cli.score import score
+from anydim.cli.suggest import suggest
 from anydim.cli.train import train
 from anydim.core.errors import AnydimError, Notice
 
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (predict, train, complete, score):
+for command in (predict, evaluate, suggest, train, complete, score):
     app.command()(command)
 
 

@@ -5,6 +5,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from anydim.core.errors import AnydimError
+
+
+def _probability(value: float) -> float:
+    if not 0 < value < 1:
+        raise AnydimError(f"--interval lies between 0 and 1, such as 0.9, not {value:g}")
+    return value
+
+
 TableFile = Annotated[
     Path,
     Argument(
@@ -39,6 +48,22 @@ Dates = Annotated[
     Literal["dmy", "mdy"] | None, Option(help="The order of day and month, where it is open.")
 ]
 
+Out = Annotated[Path | None, Option(metavar="FILE", help="Write .csv, .tsv, .xlsx or .parquet.")]
+Interval = Annotated[
+    float, Option(metavar="P", callback=_probability, help="The probability in an interval.")
+]
+Bounds = Annotated[
+    list[str] | None,
+    Option(metavar="[COL=]LOW:HIGH", help="Limits on a target, such as 0: or 0:100."),
+]
+Noise = Annotated[
+    list[str] | None,
+    Option(metavar="[COL=]SD", help="The known noise of a measurement; 0 for a simulator."),
+]
+Separate = Annotated[bool, Option("--separate", help="Predict each group from its own rows alone.")]
+Known = Annotated[
+    list[str] | None, Option(metavar="COLS", help="Inputs whose future a forecast may see.")
+]
 Model = Annotated[str, Option(metavar="NAME|DIR", help="Shipped weights, or a model folder.")]
 Seed = Annotated[int, Option(min=0, max=2**31, metavar="N", help="Seeds all random draws.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
@@ -46,7 +71,7 @@ Force = Annotated[bool, Option("--force", help="Replace what would otherwise be 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
 Forecast = Annotated[
-    str | None, Option(metavar="TIMECOL", help="Predict each group's future from its past.")
+    str | None, Option(metavar="TIMECOL", help="Predict the future from the past.")
 ]
 SplitBy = Annotated[
     str | None, Option(metavar="COL", help="Hold out together the groups that share this.")

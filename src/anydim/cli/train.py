@@ -22,9 +22,7 @@ def train(
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     forecast: options.Forecast = None,
-    known: Annotated[
-        list[str] | None, Option(metavar="COLS", help="Inputs whose future a forecast may see.")
-    ] = None,
+    known: options.Known = None,
     split_by: options.SplitBy = None,
     arch: Annotated[str | None, Option(metavar="NAME", help="Train this from scratch.")] = None,
     start: Annotated[
@@ -55,21 +53,8 @@ def train(
     how: dict[str, Any] = {"resume": resume, "overwrite": force, "device": device}
 
     if file.suffix.lower() == ".toml":
-        if any(
-            (
-                group,
-                target,
-                features,
-                ignore,
-                categorical,
-                forecast,
-                known,
-                split_by,
-                arch,
-                start,
-                freeze,
-            )
-        ):
+        columns = group, target, features, ignore, categorical, forecast, known, split_by
+        if any(columns) or arch or start or freeze:
             raise AnydimError("a recipe names its own model and tasks; those flags are for a table")
         _train_recipe(file, out, given, how)
         return
@@ -80,9 +65,7 @@ def train(
 
     if not group:
         raise AnydimError("name the column that groups the rows with --group COL, or give a .toml")
-    roles = Roles(
-        target or [], group, features or [], ignore or [], categorical or [], forecast, split_by
-    )
+    roles = Roles(target, group, features, ignore, categorical, forecast, split_by)
     table = read_table(file, Reading(sheet, encoding, decimal, dates), roles.expected())
     problem = read_problem(table, roles)
     say(problem.summary())
@@ -93,7 +76,7 @@ def train(
         out=out,
         categorical=problem.categorical,
         forecast=forecast and table.column(forecast),
-        known=table.columns(known or []),
+        known=table.columns(known),
         split_by=split_by and table.column(split_by),
         arch=arch,
         start=start,

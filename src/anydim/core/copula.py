@@ -8,7 +8,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from torch import Generator, Tensor
 from torch.special import ndtr, ndtri
 
-from anydim.core.mixtures import Components, Mixture, gaussian_log_density
+from anydim.core.mixtures import Components, Mixture
 from anydim.core.predictive import Cells, Predictive
 from anydim.core.random import normal
 from anydim.core.warp import Warp
@@ -70,9 +70,9 @@ class CopulaMixture(Mixture):
     def _scores(self, y: Tensor) -> Tensor:
         return (self.warp(y[..., None]) - self.loc) / self.scale
 
-    def _component_log_prob(self, y: Tensor) -> Tensor:
-        y = y[..., None]
-        return gaussian_log_density(self.warp(y), self.loc, self.scale) + self.warp.log_slope(y)
+    def _log_unit(self, y: Tensor) -> Tensor:
+        # A warp is straight past the data's ends, so a shortfall from the least value is exact.
+        return self.scale.log() - self.warp.log_slope(y[..., None])
 
     def _sample(self, count: int, generator: Generator) -> Tensor:
         points, outputs = (_root(part) for part in self.dependence())

@@ -14,13 +14,14 @@ from anydim.core.random import choose, normal
 
 Components = Float[Tensor, "batch points outputs components"]
 
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _MAX_ROOT_STEPS = 80
 # Normal scores between which a component's distribution function is nearly a cubic.
 _KNOT_SCORES = (-7.0, -4.0, -2.6, -1.6, -0.8, 0.0, 0.8, 1.6, 2.6, 4.0, 7.0)
 
 
 def gaussian_log_density(y: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
-    return -0.5 * ((y - loc) / scale).square() - scale.log() - 0.5 * math.log(2 * math.pi)
+    return -0.5 * ((y - loc) / scale).square() - scale.log() - _LOG_ROOT_TAU
 
 
 class Mixture(Predictive):
@@ -74,6 +75,11 @@ class Mixture(Predictive):
         pairs = self.weight[..., None] * self.weight[..., None, :]
         return error - 0.5 * (pairs * between).sum((-1, -2))
 
+    def log_shortfall(self, threshold: Tensor) -> Tensor:
+        """log E(threshold − Y)₊, which stays finite and smooth where that is tiny."""
+        terms = _log_ramp_mean(self._scores(threshold)) + self._log_unit(threshold)
+        return (self.log_weight + terms).logsumexp(-1)
+
     def knots(self) -> Tensor:
         scores = self.loc.new_tensor(_KNOT_SCORES)[:, None, None, None, None]
         return self.from_scores(scores).movedim(-1, 0).flatten(0, 1)
@@ -85,8 +91,12 @@ class Mixture(Predictive):
     def _scores(self, y: Tensor) -> Tensor:
         return (y[..., None] - self.loc) / self.scale
 
+    def _log_unit(self, y: Tensor) -> Tensor:
+        """log dy/dscore, for each component."""
+        return self.scale.log()
+
     def _component_log_prob(self, y: Tensor) -> Tensor:
-        return gaussian_log_density(y[..., None], self.loc, self.scale)
+        return -0.5 * self._scores(y).square() - _LOG_ROOT_TAU - self._log_unit(y)
 
     def _quantile(self, level: float) -> Cells:
         return self._invert_cdf(self.loc.new_tensor(level))
@@ -154,6 +164,16 @@ class LatentMixture(Mixture):
         picks = choose(self.weight.expand(len(batch), -1), count, generator).T
         loc, scale = self.loc[batch, :, :, picks], self.scale[batch, :, :, picks]
         return loc + scale * normal(loc.shape, generator, loc)
+
+
+def _log_ramp_mean(z: Tensor) -> Tensor:
+    """log E(z + ε)₊ for a standard normal ε, without underflow (Ament et al., 2023)."""
+    near, far = z.clamp(min=-1), z.clamp(-1e3, -1)
+    direct = ((-0.5 * near.square() - _LOG_ROOT_TAU).exp() + near * ndtr(near)).log()
+    ratio = far * (math.pi / 2) ** 0.5 * torch.special.erfcx(-far / 2**0.5)
+    return direct.where(
+        z > -1, ratio.clamp(min=-1 + 1e-7).log1p() - 0.5 * z.square() - _LOG_ROOT_TAU
+    )
 
 
 def _mean_absolute(loc: Tensor, scale: Tensor) -> Tensor:

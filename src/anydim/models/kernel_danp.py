@@ -70,8 +70,10 @@ class KernelDANP(NeuralProcess[Fit]):
         depth: int = 2,
         rounds: int = 4,
         min_std: float = 0.0,
+        drop_typos: bool = True,
     ) -> None:
         super().__init__(min_std=min_std, score_context=False)
+        self.drop_typos = drop_typos
         self.path = KernelPath(width, rounds)
         self.gate = Gate(width)
         self.decoder = Refiner(width, depth)
@@ -89,10 +91,12 @@ class KernelDANP(NeuralProcess[Fit]):
         with torch.no_grad():
             columns = Columns(x, mask, categorical)
             inputs = columns(x)
-            typos = find_typos(inputs.readings[..., 2], y, mask) & (noise is None)
+            typos = find_typos(inputs.readings[..., 2], y, mask) & (
+                self.drop_typos and noise is None
+            )
             mask = mask & ~typos
-            # A known noise level is constant in the output's own units, which a warp would undo.
-            warps = noise is None or not noise.any()
+            # A known noise or a floor is constant in the output's units, which a warp would undo.
+            warps = not self.min_std and (noise is None or not noise.any())
             start = choose_start(inputs, y, mask, categorical, warps)
 
         log_noise = None

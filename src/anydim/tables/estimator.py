@@ -15,7 +15,7 @@ from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
 from anydim.core.process import NeuralProcess
 from anydim.core.random import seeded
-from anydim.models.folders import SHIPPED, load, locate
+from anydim.models.folders import SHIPPED, load, locate, read_config
 from anydim.tables import notices
 from anydim.tables.columns import as_frame, level_codes
 from anydim.tables.conditioning import Conditioner, Request
@@ -48,6 +48,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     relevance_ : each input's share in the variation of the fitted function.
+    output_relevance_ : the same for each output on its own.
     n_features_in_, feature_names_in_ : as in scikit-learn.
     """
 
@@ -97,7 +98,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self._outputs = list(outputs.columns)
         self._encoder: TableEncoder | FamilyEncoder
         if network.family is None:
-            categorical = self._categorical_names()
+            categorical = self.categorical_names(self._names)
             self._encoder = TableEncoder(
                 network, frame, outputs, labels, categorical, not self._apart
             )
@@ -188,13 +189,22 @@ class Regressor(RegressorMixin, BaseEstimator):
         return ability in self._fitted.plain.model.abilities
 
     @property
-    def relevance_(self) -> np.ndarray:
-        """One share for each column of X, summing to 1; all zero if no input matters at all."""
+    def is_family(self) -> bool:
+        """Whether `model` was trained on a table of groups, and so brings its own columns."""
+        return read_config(locate(self.model)).family is not None
+
+    @property
+    def output_relevance_(self) -> np.ndarray:
+        """(columns of X, outputs). An output's shares sum to 1, or to 0 if no input matters."""
         check_is_fitted(self)
-        names = [column.name for column in self._encoder.columns]
-        effects = dict(zip(names, self._fitted.effects().mean(1), strict=False))
-        shares = np.array([effects.get(name, 0.0) for name in self._names])
-        return shares / (shares.sum() or 1)
+        effects = self._fitted.effects()
+        names = [column.name for column in self._encoder.columns][: len(effects)]
+        shares = pd.DataFrame(effects, names).reindex(self._names, fill_value=0).to_numpy()
+        return shares / np.maximum(shares.sum(0), 1e-300)
+
+    @property
+    def relevance_(self) -> np.ndarray:
+        return self.output_relevance_.mean(1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -205,15 +215,16 @@ class Regressor(RegressorMixin, BaseEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def _categorical_names(self) -> list[str]:
+    def categorical_names(self, columns: list[str]) -> list[str]:
+        """Which of these columns `categorical` points to."""
         given = self.categorical
         chosen: list[Any] = [] if given is None else [given] if np.isscalar(given) else list(given)
         if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
             chosen = list(np.flatnonzero(chosen))
-        by_position = dict(enumerate(self._names))
+        by_position = dict(enumerate(columns))
         names = [by_position.get(item, str(item)) for item in chosen]
-        for name in set(names) - set(self._names):
-            raise unknown("column", name, self._names)
+        for name in set(names) - set(columns):
+            raise unknown("column", name, columns)
         return names
 
     def _query_frame(self, X: Any) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Source, Tasks, TaskSource, fixed
 from anydim.tasks.specs import from_spec
 from anydim.tasks.tables import Tables
+from anydim.tasks.tuning import Tuning
 
 __all__ = [
     "GP",
@@ -20,6 +21,7 @@ __all__ = [
     "Tables",
     "TaskSource",
     "Tasks",
+    "Tuning",
     "Video",
     "fixed",
     "from_spec",

@@ -14,6 +14,7 @@ from anydim.tasks.landmarks import Landmarks
 from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Tasks
 from anydim.tasks.tables import Tables
+from anydim.tasks.tuning import Tuning
 
 #: A preset's name, a table with a `kind` and its options, or a list of either to mix.
 Spec = str | dict[str, Any] | list[str | dict[str, Any]]
@@ -25,6 +26,7 @@ SOURCES: dict[str, Callable[..., Tasks]] = {
     "images": Images,
     "video": Video,
     "landmarks": Landmarks,
+    "tuning": Tuning,
 }
 
 _GP_PRESET = re.compile(r"gp-(?P<kernel>[a-z]+)-(?P<dim>\d+)d")

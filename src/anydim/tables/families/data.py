@@ -16,8 +16,8 @@ from anydim.tables.columns import describe, encode, fit_scaling, level_names, on
 from anydim.tables.conditioning import scaled
 from anydim.tables.encoder import X_DEVIATION, FamilyInputs, group_names
 from anydim.tables.limits import check_limit
-from anydim.tables.notices import notify
 from anydim.tables.outputs import output_frame
+from anydim.tables.series import times_of, unknown_in_future
 from anydim.tasks.groups import Forecast, Groups
 
 # Wider than the GP tasks': a family's members differ by a small part of their whole range.
@@ -126,23 +126,14 @@ def _check_groups(name: str, members: list[np.ndarray]) -> None:
 def _forecasting(
     frame: pd.DataFrame, groups: pd.Series, columns: Columns, family: Family
 ) -> Forecasting:
-    clock = next((column for column in family.inputs if column.name == columns.forecast), None)
-    if clock is None or clock.kind == "category":
-        raise AnydimError(f"{columns.forecast!r} must be an input that holds numbers or dates")
-    times = pd.Series(encode(frame, [clock])[0][:, 0])
-    if times.isna().any():
-        raise AnydimError(f"row {frame.index[times.isna()][0]} has no {clock.name!r}; fill it in")
+    clock = str(columns.forecast)
+    times = pd.Series(times_of(frame, family.inputs, clock))
     steps = times.sort_values().groupby(pd.Series(groups.to_numpy())).diff()
     if not (steps > 0).any():
-        raise AnydimError(f"{clock.name!r} does not change within a group, so it is not the time")
-    names = [
-        column.name for column in family.inputs if column.name not in (clock.name, *columns.known)
-    ]
-    varying = frame[names].groupby(groups.to_numpy()).nunique().max() > 1
-    hidden = tuple(name for name in names if varying[name])
-    if hidden:
-        notify(f"future values are hidden, unless declared with --known: {', '.join(hidden)}")
-    return Forecasting(time=clock.name, step=float(steps[steps > 0].median()), hidden=hidden)
+        raise AnydimError(f"{clock!r} does not change within a group, so it is not the time")
+    inputs = frame[[column.name for column in family.inputs]]
+    hidden = unknown_in_future(inputs, groups, [clock, *columns.known])
+    return Forecasting(time=clock, step=float(steps[steps > 0].median()), hidden=hidden)
 
 
 def _units(frame: pd.DataFrame, columns: Columns, members: list[np.ndarray]) -> np.ndarray:

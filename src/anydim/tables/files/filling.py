@@ -89,18 +89,33 @@ def without_stale_results(table: Table, results: pd.DataFrame) -> Table:
     return replace(table, text=table.text.drop(columns=stale))
 
 
-def bounds_by_target(flags: Sequence[str] | None, problem: Problem) -> dict[str, Any] | None:
-    def pair(text: str) -> tuple[float | None, float | None]:
-        low, high = (
-            float(part) if part.strip() else None for part in text.replace(",", ":").split(":")
-        )
-        return low, high
+def regressor_for(
+    problem: Problem,
+    model: str,
+    bounds: Sequence[str] | None,
+    noise: Sequence[str] | None,
+    separate: bool,
+    seed: int,
+    device: str,
+) -> Regressor:
+    """An unfitted regressor, from the flags as they were typed."""
+    if separate and problem.groups is None:
+        raise AnydimError("--separate needs --group COL")
+    return Regressor(
+        model,
+        _by_target(bounds, problem, _limits, "--bounds takes [COL=]LOW:HIGH, such as 0: or 0:100"),
+        _by_target(noise, problem, float, "--noise takes [COL=]SD, such as 0.5"),
+        problem.categorical,
+        device,
+        seed,
+        separate,
+    )
 
-    return _by_target(flags, problem, pair, "--bounds takes [COL=]LOW:HIGH, such as 0: or 0:100")
 
-
-def noise_by_target(flags: Sequence[str] | None, problem: Problem) -> dict[str, Any] | None:
-    return _by_target(flags, problem, float, "--noise takes [COL=]SD, such as 0.5")
+def _limits(text: str) -> tuple[float | None, float | None]:
+    ends = text.replace(",", ":").split(":")
+    low, high = (float(end) if end.strip() else None for end in ends)
+    return low, high
 
 
 def _by_target(

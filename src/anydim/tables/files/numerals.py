@@ -88,6 +88,14 @@ def parse_numbers(cells: pd.Series, mark: str | None) -> pd.Series:
     return cells.map(values).astype(float)
 
 
+def unit_of(cells: pd.Series) -> str:
+    """A format that writes a number with the column's currency or unit, such as "{}%"."""
+    for cell in cells.unique():
+        if (match := _QUANTITY.fullmatch(cell.strip())) and (match["currency"] or match["unit"]):
+            return match["currency"] + "{}" + re.sub("[{}]", "", match["unit"] or "")
+    return "{}"
+
+
 def _marks(cell: str) -> str:
     """The decimal marks under which the cell is a number."""
     match = _QUANTITY.fullmatch(cell := cell.strip())

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from anydim.core.errors import AnydimError
+from anydim.core.names import unknown
 from anydim.core.schema import Family
 from anydim.tables.files.numerals import is_blank
-from anydim.tables.files.table import Table, fold
+from anydim.tables.files.table import Names, Table, fold
 from anydim.tables.files.values import Kind, column_values, kind_of, why_not_an_input
 from anydim.tables.limits import check_limit
 from anydim.tables.notices import notify
@@ -19,11 +20,11 @@ from anydim.tables.notices import notify
 class Roles:
     """Column names as the user gave them."""
 
-    targets: Sequence[str]
+    targets: Names
     group: str | None = None
-    features: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    categorical: Sequence[str] = ()
+    features: Names = None
+    ignore: Names = None
+    categorical: Names = None
     forecast: str | None = None
     split_by: str | None = None
 
@@ -31,9 +32,9 @@ class Roles:
         """The targets: those given, which a family model's own must match."""
         if family is None and not self.targets:
             raise AnydimError("name the column to predict with --target COL")
-        if family and set(map(fold, self.targets)) - set(map(fold, family.targets)):
+        if family and set(map(fold, self.targets or ())) - set(map(fold, family.targets)):
             raise AnydimError(f"this model predicts {', '.join(family.targets)}, and nothing else")
-        return family.targets if family else self.targets
+        return family.targets if family else self.targets or ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,13 @@ class Problem:
     @property
     def categorical(self) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind == "category"]
+
+    def input(self, name: str) -> str:
+        """The input of that name, whatever its letter case and spacing."""
+        for column in self.X:
+            if self.table.find(column) == self.table.column(name):
+                return column
+        raise unknown("input", name, self.X.columns)
 
     def rows(self, keep: pd.Series) -> "Problem":
         table = replace(self.table, text=self.table.text[keep])

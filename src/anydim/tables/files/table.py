@@ -13,6 +13,9 @@ from anydim.tables.files.dates import DateOrder, is_date
 from anydim.tables.files.numerals import decimal_marks, is_blank, is_numeral
 from anydim.tables.notices import notify
 
+#: Column names as a flag gives them.
+Names = Sequence[str] | None
+
 _PREAMBLE_ROWS = 50
 _SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -51,20 +54,26 @@ class Table:
             raise AnydimError(f"{self.name} has {unknown('column', name, self.text.columns)}")
         return found
 
-    def columns(self, names: Sequence[str]) -> list[str]:
+    def columns(self, names: Names) -> list[str]:
         """Each name is a column's, or a list of them with commas between."""
         listed = (
-            part for name in names for part in ([name] if self.find(name) else name.split(","))
+            part
+            for name in names or ()
+            for part in ([name] if self.find(name) else name.split(","))
         )
         return [self.column(name) for name in listed]
 
 
-def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
+def read_table(
+    path: Path, reading: Reading, expected: Collection[str] = (), may_be_empty: bool = False
+) -> Table:
     """`expected` names columns that should be there; they help to tell the header from a title."""
     name = "standard input" if path == STANDARD_INPUT else str(path)
     try:
         cells = read_cells(path, reading.sheet, reading.encoding)
         text, header = _layout(cells, {fold(column) for column in expected})
+        if text.empty and not may_be_empty:
+            raise AnydimError("there is a header, but no row below it")
     except AnydimError as error:
         raise AnydimError(f"{name}: {error}") from error
     decimal = "." if cells.separator is None else reading.decimal or _decimal(text, cells.separator)
@@ -102,18 +111,15 @@ def _layout(cells: Cells, expected: set[str]) -> tuple[pd.DataFrame, dict[str, s
     header = rows[header_line]
     # A header repeated further down comes from pasting exports together.
     rows = {line: row for line, row in rows.items() if line > header_line and row != header}
-    if not rows:
-        raise AnydimError("there is a header, but no row below it")
     _drop_footer(rows)
-    if header[-1].strip() and all(len(row) == len(header) + 1 for row in rows.values()):
-        header = (
-            ["", *header] if any(row[-1].strip() for row in rows.values()) else header
-        )  # R's row names
+    if rows and header[-1].strip() and all(len(row) == len(header) + 1 for row in rows.values()):
+        has_row_names = any(row[-1].strip() for row in rows.values())  # R gives them no header
+        header = [""] * has_row_names + header
     _check_widths(header, rows)
 
     width = len(header)
     body = [row if len(row) == width else (row + [""] * width)[:width] for row in rows.values()]
-    text = pd.DataFrame(body, pd.Index(list(rows)), dtype=object)
+    text = pd.DataFrame(body, pd.Index(list(rows)), range(width), dtype=object)
     used = [j for j in range(width) if header[j].strip() or text[j].str.strip().any()]
     names = [" ".join(header[j].split()) or f"column {j + 1}" for j in used]
     for name in names:

@@ -1,0 +1,132 @@
+"""anydim as an Optuna sampler."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.samplers import BaseSampler
+from optuna.search_space import intersection_search_space
+from optuna.trial import FrozenTrial, TrialState
+
+from anydim.optimize.optimizer import Optimizer
+from anydim.optimize.space import Choice, Integer, Parameter, Point, Real
+
+# A trial's parameters reach the storage one at a time, so other workers read its plan here.
+_PLAN = "anydim:plan"
+
+
+class AnydimSampler(BaseSampler):
+    """Learns from complete trials, takes running ones as pending, and ignores failed and pruned.
+
+    It keeps no state but its seed, which it mixes with each trial's number. So threads may share
+    one, and workers on one storage may have the same seed.
+    """
+
+    def __init__(
+        self,
+        seed: int | None = None,
+        *,
+        n_startup_trials: int = 5,
+        model: str | Path = "tables",
+        device: str = "cpu",
+    ) -> None:
+        self._seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        self._options: dict[str, Any] = {
+            "initial": n_startup_trials,
+            "model": model,
+            "device": device,
+        }
+
+    def reseed_rng(self) -> None:
+        self._seed = int(np.random.SeedSequence().generate_state(1)[0])
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        common = intersection_search_space(study.get_trials(deepcopy=False))
+        return {name: one for name, one in common.items() if not one.single()}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        if not search_space:
+            return {}
+        enqueued = trial.system_attrs.get("fixed_params", {})
+        point = self._suggest(study, trial, search_space, enqueued, needs=list(search_space))
+        study._storage.set_trial_system_attr(trial._trial_id, _PLAN, point)
+        return {name: search_space[name].to_external_repr(value) for name, value in point.items()}
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        """A conditional parameter: its best value, given those that the trial has already."""
+        space = trial.distributions | {param_name: param_distribution}
+        given = {name: value for name, value in trial.params.items() if name != param_name}
+        point = self._suggest(study, trial, space, given, needs=[param_name])
+        return param_distribution.to_external_repr(point[param_name])
+
+    def _suggest(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        space: Mapping[str, BaseDistribution],
+        given: Mapping[str, Any],
+        needs: list[str],
+    ) -> Point:
+        """From the other trials that have every parameter in `needs`."""
+        points, values, pending = [], [], []
+        for other in study.get_trials(False, (TrialState.COMPLETE, TrialState.RUNNING)):
+            point = _internal(space, other.params)
+            if other.values is None:
+                plan = other.system_attrs.get(_PLAN, {})
+                point = {name: plan.get(name) if v is None else v for name, v in point.items()}
+            if other.number == trial.number or any(point[name] is None for name in needs):
+                continue
+            if other.values is None:
+                pending.append(point)
+            else:
+                points.append(point)
+                values.append(other.values)
+        keys = [self._seed, trial.number, *needs[0].encode()]
+        optimizer = Optimizer(
+            {name: _parameter(one) for name, one in space.items()},
+            [direction.name.lower() for direction in study.directions],
+            seed=int(np.random.SeedSequence(keys).generate_state(1)[0]),
+            **self._options,
+        )
+        optimizer.tell(points, values)
+        optimizer.pending = pending
+        fixed = {name: v for name, v in _internal(space, given).items() if v is not None}
+        return optimizer.ask(fixed=fixed)[0]
+
+
+def _parameter(distribution: BaseDistribution) -> Parameter:
+    if isinstance(distribution, CategoricalDistribution):
+        return Choice(range(len(distribution.choices)))  # the choices may be None or NaN
+    assert isinstance(distribution, IntDistribution | FloatDistribution)
+    low, high, log = distribution.low, distribution.high, distribution.log
+    if isinstance(distribution, IntDistribution):
+        return Integer(low, high, log, distribution.step)
+    return Real(low, high, log, distribution.step)
+
+
+def _internal(space: Mapping[str, BaseDistribution], params: Mapping[str, Any]) -> Point:
+    """None for a parameter that is absent, or whose value this space cannot express."""
+    point: Point = dict.fromkeys(space)
+    for name in space.keys() & params.keys():
+        with suppress(ValueError):
+            point[name] = space[name].to_internal_repr(params[name])
+    return point

@@ -1,0 +1,1 @@
+"""Bayesian optimisation: which experiment to run next."""

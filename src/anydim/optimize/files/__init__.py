@@ -1,0 +1,1 @@
+"""A search whose only state is a table of results."""

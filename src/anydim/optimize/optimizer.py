@@ -1,0 +1,215 @@
+"""Ask and tell."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+
+from anydim.core.errors import AnydimError
+from anydim.core.process import NeuralProcess
+from anydim.optimize.acquisition import Improvement, is_pareto
+from anydim.optimize.region import Constraint, Region
+from anydim.optimize.search import Worth, best_in_region, farthest, is_new
+from anydim.optimize.space import Parameter, Point, Space, span_of
+from anydim.optimize.surrogate import FamilySurrogate, Surrogate, load_surrogate
+from anydim.tables.limits import check_limit
+from anydim.tables.notices import notify
+
+Points = Iterable[Mapping[str, Any]] | pd.DataFrame
+
+_SIGNS = {"minimize": 1.0, "maximize": -1.0}
+_MOST_CONTEXT, _START_CANDIDATES = 500, 12
+
+
+class Optimizer:
+    """Chooses which points to try next, from the results so far.
+
+    Parameters
+    ----------
+    space : each parameter's `Real`, `Integer` or `Choice`, by name.
+    direction : "minimize" or "maximize"; a list of them for several objectives.
+    seed : the same seed and results give the same points.
+    constraints : linear `Constraint`s, which every suggested point meets.
+    candidates : a finite pool to choose from, as dicts or a data frame. It can stand for `space`.
+    acquisition : "ei" for log expected improvement, or "ucb" for the confidence bound that lies
+        `optimism` deviations from the mean. With several objectives, both are of the hypervolume.
+    initial : how many points fill the space before the model takes over.
+    model : the surrogate: a shipped name, a model folder or any neural process.
+
+    Attributes
+    ----------
+    points, values : all that has been told. A failed result is NaN.
+    pending : the points asked for and not yet told. Add any that are running, or remove any that
+        will never report.
+    """
+
+    def __init__(
+        self,
+        space: Mapping[str, Parameter] | None = None,
+        direction: str | Sequence[str] = "minimize",
+        seed: int | None = 0,
+        *,
+        constraints: Sequence[Constraint] = (),
+        candidates: Points | None = None,
+        acquisition: Literal["ei", "ucb"] = "ei",
+        optimism: float = 2.0,
+        initial: int = 5,
+        model: NeuralProcess | str | Path = "tables",
+        device: str = "cpu",
+    ) -> None:
+        directions = [direction] if isinstance(direction, str) else list(direction)
+        if not directions or not all(one in _SIGNS for one in directions):
+            raise AnydimError(f"direction is 'minimize', 'maximize' or a list, not {direction!r}")
+        if acquisition not in ("ei", "ucb"):
+            raise AnydimError(f"acquisition is 'ei' or 'ucb', not {acquisition!r}")
+        check_limit("objectives", len(directions))
+        self._signs = np.array([_SIGNS[one] for one in directions])
+        self._flat, self._initial = isinstance(direction, str), initial
+        self._optimism = optimism if acquisition == "ucb" else None
+        self._seed = np.random.SeedSequence(seed).generate_state(1)[0]
+        self._pool = None if candidates is None else _as_dicts(candidates)
+        if self._pool is not None:
+            check_limit("candidates", len(self._pool))
+            space = space or {name: span_of(v) for name, v in pd.DataFrame(self._pool).items()}
+        self.space, self.constraints = Space(space or {}), list(constraints)
+        self._whole = Region(self.space, self.constraints, {})
+        self._pool_rows = self.space.encode(self._pool or [])
+        network = load_surrogate(model, device)
+        self._surrogate = (
+            FamilySurrogate(network, self.space, self._signs)
+            if network.family
+            else Surrogate(network, self.space)
+        )
+        self.points: list[Point] = []
+        self.pending: list[Point] = []
+        self._rows, self._costs = self.space.encode([]), np.empty((0, len(directions)))
+
+    def ask(
+        self, count: int = 1, *, fixed: Mapping[str, Any] | None = None, shared: Sequence[str] = ()
+    ) -> list[Point]:
+        """`count` points that differ from each other, from those pending and from those told.
+
+        `fixed` gives settings for this batch. The `shared` ones are chosen, but once for the whole
+        batch, as an oven's temperature is. A pool that runs out gives fewer points.
+        """
+        if count < 1:
+            raise AnydimError(f"ask for at least 1 point, not {count}")
+        check_limit("points in a batch", count)
+        fixed, shared = dict(fixed or {}), [shared] if isinstance(shared, str) else shared
+        for name in shared:
+            self.space.column(name)
+        batch: list[Point] = []
+        while len(batch) < count:
+            region = Region(self.space, self.constraints, fixed) if fixed else self._whole
+            if (point := self._next(region, self.space.encode(self.pending + batch))) is None:
+                break
+            batch.append(point | fixed)
+            fixed |= {name: point[name] for name in shared}
+        if not batch:
+            raise AnydimError("no candidate is left that is untried and meets the constraints")
+        if len(batch) < count:
+            notify(f"only {len(batch)} untried candidates are left")
+        self.pending += [dict(point) for point in batch]
+        return batch
+
+    def tell(self, points: Points | Mapping[str, Any], values: Any) -> None:
+        """Record a result for each point: a number, or one for each objective.
+
+        None or NaN is a failure, and steers the search away. The points need not have been asked
+        for, and may repeat.
+        """
+        told = _as_dicts(points)
+        try:
+            rows = [values] if isinstance(points, Mapping) else np.asarray(values, dtype=object)
+            rows = [[None] * len(self._signs) if v is None else np.ravel(v) for v in rows]
+            results = np.array(rows, dtype=float).reshape(len(told), len(self._signs))
+        except (TypeError, ValueError) as error:
+            raise AnydimError(
+                f"tell needs {len(self._signs)} number(s), or None, for each of {len(told)} points"
+            ) from error
+        encoded = self.space.encode(told)
+        for row in encoded if self.pending else ():
+            # Settings come back rounded when they have been through a spreadsheet.
+            same = np.isclose(self.space.encode(self.pending), row, 0, 1e-3, True).all(1)
+            if same.any():
+                del self.pending[same.argmax()]
+        self.points += told
+        self._rows = np.vstack([self._rows, encoded])
+        self._costs = np.vstack([self._costs, results * self._signs])
+
+    @property
+    def values(self) -> list[Any]:
+        values = self._costs * self._signs
+        return (values[:, 0] if self._flat else values).tolist()
+
+    @property
+    def pareto(self) -> list[tuple[Point, Any]]:
+        """The points, with their results, that no other beats."""
+        values = self.values
+        return [(self.points[i], values[i]) for i in np.flatnonzero(is_pareto(self._costs))]
+
+    @property
+    def best(self) -> tuple[Point, Any]:
+        """The point with the best result so far, and that result."""
+        if len(self._signs) > 1:
+            raise AnydimError("several objectives have no one best point; see `pareto`")
+        if not (front := self.pareto):
+            raise AnydimError("there is no result yet")
+        return front[0]
+
+    def _next(self, region: Region, pending: np.ndarray) -> Point | None:
+        taken = np.vstack([self._rows, pending])
+        rng = np.random.default_rng([self._seed, len(self._rows), len(pending)])
+        untried = np.flatnonzero(region.holds(self._pool_rows) & is_new(self._pool_rows, taken))
+        if self._pool is not None and not len(untried):
+            return None
+        finite = np.ma.masked_invalid(self._costs)
+        informed = finite.count(0).all() and (finite.max(0) > finite.min(0)).any()
+        if not informed or len(taken) < self._initial:
+            if self._pool is not None:
+                few = rng.permutation(untried)[:_START_CANDIDATES]
+                return dict(self._pool[few[farthest(self._pool_rows[few], taken)]])
+            rows = rng.permutation(region.draw(256, rng))
+            rows = rows[np.argsort(~is_new(rows, taken), kind="stable")[:_START_CANDIDATES]]
+            return self.space.decode(rows[farthest(rows, taken)])
+        worth, ranked = self._fit(pending, rng)
+        if self._pool is not None:
+            return dict(self._pool[untried[worth(self._pool_rows[untried]).argmax()]])
+        return self.space.decode(best_in_region(worth, region, ranked, taken, rng))
+
+    def _fit(self, pending: np.ndarray, rng: np.random.Generator) -> tuple[Worth, np.ndarray]:
+        """The acquisition function, and the rows that it learned from, best first."""
+        surrogate, costs = self._surrogate, self._surrogate.scale(_finite(self._costs))
+        order = np.lexsort([np.nansum(costs, 1), ~is_pareto(costs)])
+        if len(order) > _MOST_CONTEXT:
+            order[_MOST_CONTEXT // 2 :] = rng.permutation(order[_MOST_CONTEXT // 2 :])
+        rows, costs = self._rows[order[:_MOST_CONTEXT]], costs[order[:_MOST_CONTEXT]]
+        posterior = surrogate.condition(rows, costs)
+        # What must be beaten is the fitted cost of the points tried, not a lucky measurement.
+        everything = np.vstack([rows, pending])
+        with torch.inference_mode():
+            fitted = surrogate.predict(posterior, surrogate.network.cast(everything)).mean
+        expected = fitted[..., 0].T.cpu().numpy()
+        if len(pending):
+            posterior = surrogate.condition(everything, np.vstack([costs, expected[len(rows) :]]))
+        improvement = Improvement(expected, self._optimism)
+        return Worth(surrogate, posterior, improvement, pending), rows
+
+
+def _finite(costs: np.ndarray) -> np.ndarray:
+    """A failure counts as the worst result so far, and an infinite one as the nearest finite."""
+    finite = np.ma.masked_invalid(costs)
+    best, worst = finite.min(0).data, finite.max(0).data
+    return np.where(np.isnan(costs).all(1, keepdims=True), worst, costs.clip(best, worst))
+
+
+def _as_dicts(points: Any) -> list[Point]:
+    if isinstance(points, pd.DataFrame):
+        return points.to_dict("records")
+    try:
+        return [dict(points)] if isinstance(points, Mapping) else [dict(one) for one in points]
+    except (TypeError, ValueError) as error:
+        raise AnydimError("points are dicts from parameter names to values") from error

@@ -1,0 +1,172 @@
+"""Search spaces. Inside, a point is a row of positions: 0 to 1 for a number, a code for a choice."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from anydim.core.errors import AnydimError
+from anydim.core.names import unknown
+from anydim.tables.columns import describe, numbers
+from anydim.tables.limits import check_limit
+from anydim.tables.notices import notify
+
+Point = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Real:
+    """A number from `low` to `high`, searched by ratio if `log`, and on a grid if it has a `step`."""
+
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        if not -math.inf < self.low <= self.high < math.inf:
+            raise AnydimError(f"a range needs finite ends, low first; got {self.low}, {self.high}")
+        if self.log and self.low <= 0:
+            raise AnydimError(f"a logarithmic range must lie above 0, not start at {self.low}")
+        if self.step is not None and not 0 < self.step < math.inf:
+            raise AnydimError(f"a step must be above 0, not {self.step}")
+
+    @property
+    def top(self) -> float:
+        """The greatest value, which for a grid may fall short of `high`."""
+        if self.step is None:
+            return self.high
+        return self.low + self.step * math.floor((self.high - self.low) / self.step + 1e-9)
+
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        low, high = self._scaled(np.array([self.low, self.high]))
+        return (self._scaled(values) - low) / (high - low or 1)
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        low, high = self._scaled(np.array([self.low, self.high]))
+        scaled = low + positions * (high - low or 1)
+        return np.exp(scaled) if self.log else scaled
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        if self.step is not None:
+            values = self.low + self.step * np.round((values - self.low) / self.step)
+        return np.clip(values, self.low, self.top)
+
+    def spread(self, shares: np.ndarray) -> np.ndarray:
+        """Positions from uniform draws. The ends of a grid get as much as any other of its values."""
+        margin = 0 if self.log or not self.step else self.step / (self.high - self.low or 1)
+        return shares * (1 + margin) - margin / 2
+
+    def value(self, position: float) -> Any:
+        value = float(self.nearest(self.values(np.array(position))))
+        return float(min(max(float(f"{value:.14g}"), self.low), self.high))
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        return np.log(values) if self.log else values
+
+    def __str__(self) -> str:
+        steps = f" in steps of {self.step:g}" if self.step else ""
+        return f"{self.low:g} to {self.high:g}{steps}{', logarithmic' * self.log}"
+
+
+@dataclass(frozen=True)
+class Integer(Real):
+    """A whole number from `low` to `high`, both included."""
+
+    step: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(value != int(value) for value in (self.low, self.high, self.step)):
+            raise AnydimError(f"an Integer's ends and step must be whole numbers: {self}")
+
+    def value(self, position: float) -> int:
+        return round(float(self.nearest(self.values(np.array(position)))))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of several options, which have no order."""
+
+    options: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.options, str) or not len(self.options):
+            raise AnydimError(f"a Choice takes a list of options, not {self.options!r}")
+        object.__setattr__(self, "options", tuple(self.options))
+
+    def spread(self, shares: np.ndarray) -> np.ndarray:
+        return np.floor(shares * len(self.options)).clip(0, len(self.options) - 1)
+
+    def value(self, position: float) -> Any:
+        return self.options[int(position)]
+
+    def __str__(self) -> str:
+        return f"one of {', '.join(map(str, self.options))}"
+
+
+Parameter = Real | Choice
+
+
+class Space:
+    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
+        if not parameters:
+            raise AnydimError("a search space needs at least one parameter")
+        check_limit("inputs", len(parameters))
+        for name, parameter in parameters.items():
+            if not isinstance(parameter, Real | Choice):
+                raise AnydimError(f"{name!r} must be a Real, Integer or Choice, not {parameter!r}")
+        self.parameters, self.names = dict(parameters), list(parameters)
+        self.categorical = np.array([isinstance(p, Choice) for p in parameters.values()])
+        self.numeric = {j: p for j, p in enumerate(parameters.values()) if isinstance(p, Real)}
+        self.choices = {j: p for j, p in enumerate(parameters.values()) if isinstance(p, Choice)}
+
+    def column(self, name: str) -> int:
+        if name not in self.parameters:
+            raise unknown("parameter", name, self.names)
+        return self.names.index(name)
+
+    def encode(self, points: Sequence[Mapping[str, Any]]) -> np.ndarray:
+        """A point may lie outside the ranges. None is a setting that is unknown or did not apply."""
+        rows = np.empty((len(points), len(self.names)))
+        for j, (name, parameter) in enumerate(self.parameters.items()):
+            try:
+                cells = [point[name] for point in points]
+            except (KeyError, TypeError, IndexError) as error:
+                raise AnydimError(f"each point must be a dict with a {name!r}") from error
+            read = _codes if isinstance(parameter, Choice) else _positions
+            rows[:, j] = read(name, parameter, cells)
+        return rows
+
+    def decode(self, row: np.ndarray) -> Point:
+        cells = zip(self.parameters.items(), row, strict=True)
+        return {name: None if np.isnan(at) else p.value(at) for (name, p), at in cells}
+
+
+def span_of(values: pd.Series) -> Parameter:
+    """The parameter that covers a column. Positive numbers spread over decades are logarithmic."""
+    values = values.dropna()
+    if values.empty:
+        raise AnydimError(f"{values.name!r} has no value, so its range is unknown")
+    if values.dtype.kind == "b" or describe(values.to_frame())[0].kind != "number":
+        return Choice(sorted(values.drop_duplicates().tolist(), key=str))
+    low, middle, high = np.quantile(numbers(values), [0, 0.5, 1]).tolist()
+    return Real(low, high, log=0 < 1000 * low <= high and middle < high / 10)
+
+
+def _codes(name: str, choice: Any, cells: list[Any]) -> list[float]:
+    for cell in cells:
+        if cell not in choice.options and pd.isna(cell) is not True:
+            notify(f"{cell!r} is not an option of {name!r}; all such values count as one more")
+            break
+    return [choice.options.index(cell) if cell in choice.options else np.nan for cell in cells]
+
+
+def _positions(name: str, real: Any, cells: list[Any]) -> np.ndarray:
+    values = numbers(pd.Series(cells, name=name))
+    if real.log and (values <= 0).any():
+        raise AnydimError(f"{name!r} is logarithmic, so it cannot be {np.nanmin(values):g}")
+    return real.positions(values)

@@ -1,0 +1,1 @@
+"""How far to trust predictions for a table: cross-validation beside simpler methods."""

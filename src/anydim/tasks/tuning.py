@@ -1,0 +1,114 @@
+"""Tasks from past tuning runs, in the layout of the HPO-B benchmark."""
+
+import gzip
+import json
+import zlib
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Generator, Tensor
+
+from anydim.core.costs import centred, tamed
+from anydim.core.errors import AnydimError
+from anydim.core.names import unknown
+from anydim.core.random import integer, uniform
+from anydim.core.task import Task
+from anydim.tasks.images import DataPath
+from anydim.tasks.source import Source
+
+_BEYOND_THE_BEST = -4.0  # a context of near-equal results must not make a target of any size
+
+
+class Evaluations(NamedTuple):
+    """One data set's runs: settings from 0 to 1, and scores of which higher is better."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+
+def read_tuning(path: Path) -> dict[str, dict[str, Evaluations]]:
+    """Space → data set → runs, from a JSON file, gzipped or not, or from a folder of such files."""
+    if path.is_dir():
+        files = sorted(path.glob("*.json*"))
+        return {name: runs for file in files for name, runs in read_tuning(file).items()}
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            spaces = json.load(file)
+        return {
+            space: {name: _evaluations(**runs) for name, runs in sets.items()}
+            for space, sets in spaces.items()
+        }
+    except (ValueError, TypeError, AttributeError, EOFError, OSError, zlib.error) as error:
+        raise AnydimError(
+            f'{path} is not {{space: {{data set: {{"X": [[…]], "y": [[…]]}}}}}}: {error}'
+        ) from error
+
+
+class Tuning(Source):
+    """Each batch comes from one search space, in the form that `anydim.Optimizer` gives its model.
+
+    A share `guided` of the contexts lean to good settings, as those of a real search do.
+    """
+
+    path: DataPath
+    #: Which spaces, by name or by number of dimensions; by default all.
+    spaces: tuple[str, ...] | None = None
+    dims: tuple[PositiveInt, ...] | None = None
+    #: Leave out each space's last so many data sets, to test on.
+    hold_out: NonNegativeInt = 0
+    context_points: tuple[PositiveInt, PositiveInt] = (5, 50)
+    targets: PositiveInt = 32
+    guided: float = 0.5
+    #: For a model of any space, as in the DANP paper. It then cannot learn what a column means.
+    shuffle_columns: bool = False
+
+    @cached_property
+    def runs(self) -> list[list[Evaluations]]:
+        every, chosen = read_tuning(self.path), []
+        for name in self.spaces or every:
+            if name not in every:
+                raise unknown("search space", name, every)
+            sets = list(every[name].values())[: -self.hold_out or None]
+            sets = [runs for runs in sets if len(runs.y) > self.context_points[0]]
+            if sets and (self.dims is None or sets[0].x.shape[1] in self.dims):
+                chosen.append(sets)
+        if not chosen:
+            raise AnydimError(f"no data set in {self.path} is left to draw tasks from")
+        return chosen
+
+    def __call__(self, generator: Generator) -> Task:
+        sets = self.runs[integer(0, len(self.runs), generator)]
+        low, high = self.context_points
+        size = int(low * (high / low) ** float(uniform((), generator)))
+        problems = [
+            self._split(sets[integer(0, len(sets), generator)], size, generator)
+            for _ in range(self.batch_size)
+        ]
+        xc, yc, xt, yt = zip(*problems, strict=True)
+        return Task.ragged(xc, yc, xt, yt).to(generator.device, torch.float32)
+
+    def _split(self, runs: Evaluations, size: int, generator: Generator) -> tuple[Tensor, ...]:
+        x, costs = centred(torch.from_numpy(runs.x)), -torch.from_numpy(runs.y)
+        size, keys = min(size, len(x) - 1), uniform([len(x)], generator).cpu()
+        order = keys.argsort()
+        if uniform((), generator) < self.guided:
+            ranks = (costs + 1e-12 * keys).argsort().argsort() / len(x)
+            order[3:] = order[3:][(keys * (ranks + 0.03))[order[3:]].argsort()]
+        rest = order[size:][uniform([len(x) - size], generator).argsort().cpu()]
+        seen, asked = order[:size], rest[: self.targets]
+        if self.shuffle_columns:
+            x = x[:, uniform([x.shape[1]], generator).argsort().cpu()]
+        y = tamed(costs, costs[seen]).clamp(min=_BEYOND_THE_BEST)[:, None]
+        return x[seen], y[seen], x[asked], y[asked]
+
+
+def _evaluations(X: list[list[float]], y: list[list[float]]) -> Evaluations:
+    x, scores = (
+        np.array(X, dtype=float).reshape(len(X), -1),
+        np.array(y, dtype=float).reshape(len(X)),
+    )
+    return Evaluations(x[np.isfinite(scores)], scores[np.isfinite(scores)])
