@@ -186,7 +186,7 @@ def time_a_suggestion(repeats=15):
         seconds.append(times)
     theirs, mine = pd.DataFrame(seconds).median()
     print(
-        f"A suggestion from 100 points in 6D: {mine:.3f} s, BoTorch {theirs:.3f} s ({mine / theirs:.2f})"
+        f"From 100 points in 6D, one takes {mine:.3f} s; BoTorch {theirs:.3f} s ({mine / theirs:.2f})"
     )
 
 

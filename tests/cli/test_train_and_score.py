@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import anydim
+from anydim.models.folders import SHIPPED
 from anydim.training.recipes import Recipe
 
 RECIPE = """
@@ -63,12 +64,12 @@ def test_a_broken_recipe_gets_one_line(cli, recipe, message):
     assert message in cli("train recipe.toml --out run", status=2).err
 
 
-@pytest.mark.parametrize(
-    "path",
-    sorted((Path(__file__).parents[2] / "recipes").glob("*gp.toml"))
-    + [Path(__file__).parents[2] / "recipes/tables.toml"],
-    ids=lambda path: path.stem,
-)
-def test_the_shipped_recipes_run_and_match_the_shipped_models(path):
-    model, _ = Recipe.read(path, training={"steps": 2, "validation_batches": 0}).run()
-    assert model.options == anydim.load(path.stem).options
+@pytest.mark.parametrize("name", ["tables", "danp-gp", "anp++-gp", "danp-images"])
+def test_each_shipped_model_is_what_its_recipe_builds(name):
+    recipe = Recipe.read(Path(__file__).parents[2] / "recipes" / f"{name}.toml")
+    assert recipe.model.create(0).options == anydim.load(name).options
+    assert f'"steps": {recipe.training.steps},' in (SHIPPED / name / "README.md").read_text()
+
+
+def test_the_shipped_weights_are_small():
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 10e6

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from anydim.optimize.surrogate import FamilySurrogate, Surrogate, load_surrogate
 from anydim.tables.limits import check_limit
 from anydim.tables.notices import notify
 
-Points = Iterable[Mapping[str, Any]] | pd.DataFrame
+Points: TypeAlias = Iterable[Mapping[str, Any]] | pd.DataFrame
 
 _SIGNS = {"minimize": 1.0, "maximize": -1.0}
 _MOST_CONTEXT, _START_CANDIDATES = 500, 12

@@ -17,7 +17,7 @@ _MOST_SWEEPS = 150
 
 @dataclass(frozen=True)
 class Constraint:
-    """A limit on Σ weight · value. `weights` maps names to weights; a list of names is their sum."""
+    """A limit on Σ weight · value. `weights` go by name; a list of names is their sum."""
 
     weights: Mapping[str, float] | Sequence[str]
     at_least: float | None = None

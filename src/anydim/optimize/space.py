@@ -1,4 +1,4 @@
-"""Search spaces. Inside, a point is a row of positions: 0 to 1 for a number, a code for a choice."""
+"""Search spaces. Inside, a point is a row of positions: 0 to 1, or a choice's code."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True)
 class Real:
-    """A number from `low` to `high`, searched by ratio if `log`, and on a grid if it has a `step`."""
+    """A number from `low` to `high`, searched by ratio if `log`, on a grid with a `step`."""
 
     low: float
     high: float
@@ -56,7 +56,7 @@ class Real:
         return np.clip(values, self.low, self.top)
 
     def spread(self, shares: np.ndarray) -> np.ndarray:
-        """Positions from uniform draws. The ends of a grid get as much as any other of its values."""
+        """Positions from uniform draws. A grid's ends get as many as its other values."""
         margin = 0 if self.log or not self.step else self.step / (self.high - self.low or 1)
         return shares * (1 + margin) - margin / 2
 
@@ -130,7 +130,7 @@ class Space:
         return self.names.index(name)
 
     def encode(self, points: Sequence[Mapping[str, Any]]) -> np.ndarray:
-        """A point may lie outside the ranges. None is a setting that is unknown or did not apply."""
+        """A point may lie outside the ranges. None is a setting that is unknown or absent."""
         rows = np.empty((len(points), len(self.names)))
         for j, (name, parameter) in enumerate(self.parameters.items()):
             try:

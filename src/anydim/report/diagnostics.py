@@ -75,8 +75,10 @@ def _effect(
         places = np.arange(len(values))
         panel.vlines(places, lower, upper, color=BLUE, alpha=0.3, lw=8)
         panel.plot(places, mean, "o", color=BLUE)
-        slanted = {"rotation": 40, "ha": "right"} if len(values) > 3 else {}
-        panel.set_xticks(places, [literal(value, 12) for value in values], **slanted)
+        rotation, side = (40, "right") if len(values) > 3 else (0, "center")
+        panel.set_xticks(
+            places, [literal(value, 12) for value in values], rotation=rotation, ha=side
+        )
         panel.set_xlim(-0.6, len(values) - 0.4)
         return
     panel.fill_between(values, lower, upper, color=BLUE, alpha=0.2, lw=0)

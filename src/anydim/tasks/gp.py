@@ -24,13 +24,17 @@ class GP(Source):
     dim: PositiveInt = 1
     kernel: KernelName = "rbf"
     counts: Counts = "danp"
+    #: A half-open range for |C|, in place of the one that `counts` gives.
+    context_points: tuple[PositiveInt, PositiveInt] | None = None
     noise: PositiveFloat = 0.02
     scale: tuple[PositiveFloat, PositiveFloat] = (0.1, 1.0)
     length: tuple[PositiveFloat, PositiveFloat] = (0.1, 0.6)
     period: tuple[PositiveFloat, PositiveFloat] = (0.1, 0.5)
 
     def __call__(self, generator: Generator) -> Task:
-        x, split = draw_inputs(self.counts, self.batch_size, self.dim, generator)
+        x, split = draw_inputs(
+            self.counts, self.batch_size, self.dim, generator, self.context_points
+        )
         scale, length, period = (
             uniform((len(x), 1, 1), generator, *bounds).double()
             for bounds in (self.scale, self.length, self.period)

@@ -17,7 +17,7 @@ _MOST_CONTEXT, _MOST_TARGETS = 48, 24
 class Forecast:
     """How a series is cut into a past and a future. Columns are positions among the inputs."""
 
-    #: Holds the time in typical steps; each task turns it into `lead`, counted from its own present.
+    #: Holds the time in typical steps; a task turns it into `lead`, from its own present.
     clock: int
     #: Inputs that vary with time and whose future is not known.
     hidden: Sequence[int] = ()

@@ -77,7 +77,7 @@ def open_picture(path: Path, most_pixels: float = math.inf) -> Image.Image:
             if file.width * file.height > most_pixels:
                 raise AnydimError(f"{path} has more than {most_pixels:,} pixels, the limit")
             return in_bytes(ImageOps.exif_transpose(file))
-    except (Image.UnidentifiedImageError, Image.DecompressionBombError, SyntaxError) as error:
+    except (OSError, Image.DecompressionBombError, SyntaxError) as error:
         raise AnydimError(f"cannot read {path} as a picture: {error}") from error
 
 

@@ -53,6 +53,8 @@ class Images(Source):
     classes: tuple[int, ...] | None = None
     #: Use only this many pictures, from the start.
     limit: PositiveInt | None = None
+    #: For a file with no test split: every so-manyth picture becomes the `test` one.
+    test_every: NonNegativeInt = 0
     grey: bool = False
     extent: PositiveFloat = 0.5
     context: Literal["random", "half", "hole", "mask"] = "random"
@@ -68,6 +70,9 @@ class Images(Source):
             if labels is None or not np.isin(labels, self.classes).any():
                 raise AnydimError(f"{self.path} has no picture labelled with one of {self.classes}")
             images = images[np.isin(labels, self.classes)]
+        if self.test_every:
+            tested = np.arange(len(images)) % self.test_every == 0
+            images = images[tested == (self.split == "test")]
         images = images[: self.limit]
         return torch.tensor(
             images.mean(-1, keepdims=True).round().astype(np.uint8) if self.grey else images
@@ -81,13 +86,14 @@ class Images(Source):
         size, targets = _counts(self.context_points, self.targets, generator)
         problems = []
         for _ in range(self.batch_size):
-            x, y = self._points(self.images[integer(0, len(self.images), generator)])
+            x, y = self.points(self.images[integer(0, len(self.images), generator)])
             seen, asked = self._split(x, size, generator)
             problems.append((x[seen], y[seen], x[asked[:targets]], y[asked[:targets]]))
         xc, yc, xt, yt = zip(*problems, strict=True)
         return Task.ragged(xc, yc, xt, yt).to(generator.device)
 
-    def _points(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def points(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """All of a picture's inputs and outputs."""
         return pixel_positions(image.shape[0], image.shape[1], self.extent), pixel_values(
             image.flatten(0, 1)
         )
@@ -129,8 +135,8 @@ class Images(Source):
 class Video(Images):
     """The DANP paper's video: ten frames of a picture, each 5 levels darker, with time an input."""
 
-    def _points(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        positions, _ = super()._points(image)
+    def points(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        positions, _ = super().points(image)
         times = torch.linspace(-self.extent, self.extent, _FRAMES).repeat_interleave(len(positions))
         frames = image.flatten(0, 1) - _DIMMING * torch.arange(_FRAMES)[:, None, None]
         x = torch.cat([positions.repeat(_FRAMES, 1), times[:, None]], 1)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -40,6 +40,7 @@ def train(
     device: torch.device | str | None = None,
     progress: bool = True,
     about: dict[str, Any] | None = None,
+    watch: Callable[[NeuralProcess], Report] | None = None,
     **settings: Any,
 ) -> list[Report]:
     """Train `model` in place, and return a report for every `report_every` steps.
@@ -47,7 +48,8 @@ def train(
     `tasks` is a source, a preset's name or an iterable of tasks; a source also supplies the
     validation tasks unless they are given. `settings` are the fields of `Settings`. `out` is a
     folder for checkpoints, metrics and the finished model, and `resume` continues the run there
-    to the weights that an unbroken run would reach. `about` is recorded with the run.
+    to the weights that an unbroken run would reach. `about` is recorded with the run, and
+    `watch` adds figures of the caller's own to each report.
     """
     try:
         options = Settings(**settings)
@@ -84,6 +86,8 @@ def train(
             report = {"step": learner.step, "loss": loss, "skipped": learner.skipped}
             if held_out:
                 report["validation"] = learner.validate(held_out)
+            if watch:
+                report |= watch(learner.averaged.eval())
             reports.append(report | {"seconds": round(time.perf_counter() - started, 2)})
             if place.rank == 0:
                 logger.info(", ".join(f"{name} {value:.6g}" for name, value in reports[-1].items()))

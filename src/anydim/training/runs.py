@@ -14,13 +14,11 @@ from anydim.models import folders
 from anydim.training.learner import Learner
 
 FORMAT_VERSION = 1
-RUN, CHECKPOINT, METRICS, TENSORBOARD = (
-    "run.json",
-    "checkpoint.safetensors",
-    "metrics.jsonl",
-    "tensorboard",
-)
+RUN, CHECKPOINT, METRICS = "run.json", "checkpoint.safetensors", "metrics.jsonl"
+TENSORBOARD = "tensorboard"
 _OWN_FILES = (folders.CONFIG, folders.WEIGHTS, folders.CARD, RUN, CHECKPOINT, METRICS)
+
+HAS_TENSORBOARD = importlib.util.find_spec("tensorboard") is not None
 
 Report = dict[str, float]
 
@@ -71,7 +69,7 @@ class RunFolder:
             scratch.write_text("".join(json.dumps(report) + "\n" for report in reports))
         with atomic(self.path / CHECKPOINT) as scratch:
             scratch.write_bytes(safetensors.torch.save(learner.state()))
-        if importlib.util.find_spec("tensorboard"):
+        if HAS_TENSORBOARD:
             from torch.utils.tensorboard import SummaryWriter
 
             with SummaryWriter(self.path / TENSORBOARD) as writer:

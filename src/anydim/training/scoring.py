@@ -32,14 +32,15 @@ class Scores(dict[str, float]):
         stacked = {name: torch.stack([batch[name] for batch in batches]) for name in batches[0]}
         whole = metrics_from({name: values.mean(0) for name, values in stacked.items()})
         super().__init__({name: float(value) for name, value in whole.items()})
-        self._left_out = metrics_from(
+        #: Each metric with each batch left out in turn.
+        self.left_out = metrics_from(
             {name: (values.sum(0) - values) / (len(values) - 1) for name, values in stacked.items()}
         )
 
     def error(self, metric: str, against: "Scores | None" = None) -> float:
         """The standard error of a metric, or of its difference from another model's on the same
         tasks, which is usually far smaller."""
-        values = self._left_out[metric] - (0 if against is None else against._left_out[metric])
+        values = self.left_out[metric] - (0 if against is None else against.left_out[metric])
         return float(((self.batches - 1) * values.var(correction=0)).sqrt())
 
 

@@ -187,10 +187,14 @@ class Campaign:
         typed = dict(zip(seen, problem.table.text[problem.table.column(name)], strict=True))
         unit = unit_of(problem.table.text[problem.table.column(name)])
 
+        # A free number needs few digits, unless a constraint must still add up.
+        exact = getattr(self.space[name], "step", True) or self.constraints or self.pool
+        digits = 14 if exact else 5
+
         def spelled(value: Any) -> str:
             if isinstance(value, str | bool) or pd.isna(value):
                 return "" if pd.isna(value) else str(value)
-            return unit.format(f"{value:.10g}".replace(".", self._decimal))
+            return unit.format(f"{value:.{digits}g}".replace(".", self._decimal))
 
         return [typed[value].strip() if value in typed else spelled(value) for value in values]
 

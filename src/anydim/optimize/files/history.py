@@ -1,4 +1,4 @@
-"""A table of experiments: which columns are settings, and which rows are done, failed or pending."""
+"""A table of experiments: its settings, and which rows are done, failed or pending."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -105,7 +105,7 @@ def _on_grid(span: Any, places: int) -> Real:
     low, high = np.ceil(span.low * 10**places - 1e-6), np.floor(span.high * 10**places + 1e-6)
     if places == 0:
         return Integer(int(low), int(high), span.log)
-    return Real(float(low / 10**places), float(high / 10**places), span.log, 10.0**-places)
+    return Real(float(low / 10**places) + 0.0, float(high / 10**places), span.log, 10.0**-places)
 
 
 def _constant_sums(X: pd.DataFrame) -> list[Constraint]:

@@ -113,7 +113,8 @@ def _ours(
     p = fitted.predict_distribution(frame.iloc[fold.hidden], groups=hidden)
     truth = outputs.to_numpy()[fold.hidden]
     filled = np.where(np.isnan(truth), p.mean, truth)
-    scored, cdf = Scored(p.mean, *p.interval(level), p.crps(filled)), p.cdf(filled)
+    lower, upper = p.interval(level)
+    scored, cdf = Scored(p.mean, lower, upper, p.crps(filled)), p.cdf(filled)
     for j, target in enumerate(outputs):
         cells = {name: values[:, j] for name, values in scored._asdict().items()}
         yield pd.DataFrame(cells).assign(

@@ -1,4 +1,4 @@
-"""How a family model does on groups that it has not seen: its calibration, and its rival's score."""
+"""How a family model does on groups that it has not seen, beside the default model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

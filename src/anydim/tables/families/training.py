@@ -23,7 +23,7 @@ from anydim.tasks.source import VALIDATION, fixed
 from anydim.training.finetune import adapt
 from anydim.training.loop import train
 
-STEPS = 1600
+STEPS, HELD_OUT_BATCHES = 1600, 36
 _STAGES = "stages"
 _FINAL_SHARE = 0.25
 _JITTER = 0.15
@@ -99,7 +99,9 @@ def train_family(
     each = max(1, round(steps * (1 - _FINAL_SHARE) / len(folds)))
     for number, held_out in enumerate(folds, 1):
         kept = np.setdiff1d(everyone, held_out).tolist()
-        unseen = fixed(data.source(held_out.tolist(), origin), 36 // len(folds), seed, VALIDATION)
+        unseen = fixed(
+            data.source(held_out.tolist(), origin), HELD_OUT_BATCHES // len(folds), seed, VALIDATION
+        )
         model = run(
             f"fold-{number}",
             origin,

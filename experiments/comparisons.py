@@ -1,0 +1,178 @@
+"""Experiments that give a table: rows of models, columns of tasks, and claims about them."""
+
+import itertools
+import time
+from contextlib import suppress
+
+import numpy as np
+import torch
+from lab import NotRun
+
+import anydim
+from anydim.core.metrics import log_likelihood
+from anydim.core.mixtures import Mixture
+from anydim.core.random import seeded
+from anydim.tasks.source import TEST, stream
+
+LOWER_IS_BETTER = {"crps", "mae", "rmse", "rmsce", "mace", "miscalibration_area", "seconds"}
+ORACLE, BLIND = "Oracle", "Ignores x"
+NDP_BATCHES = 2
+
+
+def scores(lab, recipe):
+    """Each cell's metric with its standard error over test batches and seeds."""
+    cells, jackknives = {}, {}
+    seeds = lab.seeds(recipe)
+    for (row, template), (title, column) in itertools.product(*_axes(recipe)):
+        if title in recipe.get("omit", {}).get(lab.budget_name, {}).get(row, ()):
+            continue
+        run = template.format(column.get("train", column["test"]))
+        run += column.get("suffix", "") if ">" in run else ""
+        metric = column.get("metric", "target_ll")
+        with suppress(NotRun):
+            found = [_scored(lab, run, seed, column["test"]) for seed in seeds]
+            own = jackknives[row, title] = np.array([one["model"][metric] for one in found])
+            cell = _estimate(own) | {"run": run, "batches": own.shape[1], "seeds": list(seeds)}
+            cell["steps"] = lab.reports(run, 0)[-1]["step"]
+            if "oracle" in found[0] and metric in found[0]["oracle"]:
+                oracle = np.array([one["oracle"][metric] for one in found])
+                cell["gap"] = _estimate(oracle - own)
+                if own.shape[1] > NDP_BATCHES or lab.budget_name == "smoke":
+                    cells[ORACLE, title] = _estimate(oracle)
+                    if recipe.get("blind"):
+                        cells[BLIND, title] = _estimate(np.array([found[0]["blind"]]))
+            cells[row, title] = cell
+    return _table(recipe, cells) | {
+        "claims": [judge(c, recipe, jackknives) for c in recipe.get("claims", []) if "row" in c]
+    }
+
+
+def timing(lab, recipe):
+    """Seconds for 5,000 steps, from a short run on the same tasks."""
+    cells, steps = {}, min(100, lab.budget["steps"]["line"])
+    for (row, template), (title, column) in itertools.product(*_axes(recipe)):
+        run = template.format(column["test"])
+
+        def measure(run=run, tasks=column["test"]):
+            lab.require(run)
+            model, settings = lab.fresh(run, 0)
+            start = time.process_time() if lab.device == "cpu" else time.perf_counter()
+            anydim.train(
+                model, lab.source(tasks), **settings | {"steps": steps, "validation_batches": 0}
+            )
+            end = time.process_time() if lab.device == "cpu" else time.perf_counter()
+            return round(5000 * (end - start) / steps)
+
+        with suppress(NotRun):
+            seconds = lab.kept(lab.folder(run, 0).parent / "timing.json", measure)
+            cells[row, title] = {"value": seconds, "run": run, "steps": steps}
+    return _table(recipe, cells)
+
+
+def _axes(recipe):
+    columns = {t: {"test": c} if isinstance(c, str) else c for t, c in recipe["columns"].items()}
+    return recipe["rows"].items(), columns.items()
+
+
+def _table(recipe, cells):
+    if not cells:
+        raise NotRun("no cell")
+    return {
+        "cells": [{"row": row, "column": column} | cell for (row, column), cell in cells.items()]
+    }
+
+
+def _scored(lab, run, seed, test):
+    """Each metric with each test batch left out in turn, from which any paired error follows."""
+
+    def compute():
+        lab.require(run)
+        model, source, width = (
+            lab.model(run, seed),
+            lab.source(test, True),
+            lab.sizes(test)["x_dim"],
+        )
+        size, samples = {1: "line", 2: "plane"}.get(width, "wide"), lab.budget.get("samples")
+        if getattr(source, "counts", None) == "anp-test":
+            size, samples = "grid", lab.budget.get("grid_samples", samples)
+        count = lab.budget["test_batches"][size]
+        if run.startswith("ndp") and lab.budget_name != "paper":
+            count = NDP_BATCHES
+        found = anydim.compare({"": model}, source, batches=count, samples=samples)
+        result = {"model": _lists(found.models[""])}
+        for oracle in found.oracles.values():
+            tasks = list(itertools.islice(stream(source, 0, TEST), count))
+            result |= {
+                "oracle": _lists(oracle),
+                "blind": _left_out([_blind(task) for task in tasks]),
+            }
+            if size == "grid":
+                result["model"]["std_ratio"] = _left_out(
+                    [_std_ratio(model, task) for task in tasks]
+                )
+        return result
+
+    return lab.kept(lab.folder(run, seed) / f"scores-{test}.json", compute)
+
+
+def _lists(found):
+    return {metric: values.tolist() for metric, values in found.left_out.items()}
+
+
+def _left_out(values):
+    return ((np.sum(values) - np.array(values)) / (len(values) - 1)).tolist()
+
+
+def _blind(task):
+    """The score of knowing each task's scale and nothing else: the oracle, far from all data."""
+    prior = task.oracle(task.xt + 1e3)
+    blind = Mixture(prior.mean[..., None], prior.std.clamp(min=0.1)[..., None])
+    return float(log_likelihood(blind, task.yt))
+
+
+@torch.no_grad()
+def _std_ratio(model, task):
+    """The geometric mean of σ over the exact GP's, where the floor does not hold the model up."""
+    std = model.condition(task.xc, task.yc, samples=8, generator=seeded(0)).predict(task.xt).std
+    exact = task.oracle(task.xt).std
+    return float((std.cpu() / exact)[exact > 1.5 * model.min_std].log().mean().nan_to_num().exp())
+
+
+def _estimate(left_out):
+    """From (seeds, batches) jackknife values."""
+    seeds, batches = left_out.shape
+    variance = (batches - 1) * left_out.mean(0).var()
+    variance += left_out.mean(1).var(ddof=1) / seeds if seeds > 1 else 0
+    return {"value": round(left_out.mean(), 4), "error": round(variance**0.5, 4)}
+
+
+def judge(claim, recipe, jackknives):
+    """`row` beats each of `than` in each of `columns`, or with `alike` does not differ from them.
+
+    A difference within two standard errors is a tie.
+    """
+    columns, outcomes = dict(_axes(recipe)[1]), {"better": 0, "tie": 0, "worse": 0, "not run": 0}
+    for other, title in itertools.product(claim["than"], claim.get("columns", columns)):
+        own, rival = jackknives.get((claim["row"], title)), jackknives.get((other, title))
+        if own is None or rival is None:
+            outcomes["not run"] += 1
+            continue
+        if own.shape == rival.shape:
+            gain, error = _estimate(own - rival).values()
+        else:
+            (a, a_error), (b, b_error) = _estimate(own).values(), _estimate(rival).values()
+            gain, error = a - b, np.hypot(a_error, b_error)
+        gain *= -1 if columns[title].get("metric") in LOWER_IS_BETTER else 1
+        outcomes["tie" if abs(gain) <= 2 * error else "better" if gain > 0 else "worse"] += 1
+    better, tie, worse, missing = outcomes.values()
+    if not better + tie + worse:
+        verdict = "not run"
+    elif claim.get("alike"):
+        verdict = "did not hold" if better + worse else "held"
+    else:
+        verdict = (
+            "did not hold" if worse else "held" if not tie else "held in part" if better else "tie"
+        )
+    if missing and verdict != "not run":
+        verdict += ", where run"
+    return {"text": claim["text"], "verdict": verdict, "comparisons": outcomes}

@@ -1,0 +1,70 @@
+"""The docs' page on the papers, generated from the recipes and their results."""
+
+import json
+
+from comparisons import BLIND, ORACLE
+from lab import HERE
+
+MARKER = "<!-- experiments/run.py writes everything below this line. -->\n"
+
+
+def page(recipes, results):
+    """The generated part: every claim's verdict, then each experiment that has a result."""
+    found = {
+        name: json.loads(path.read_text())
+        for name in recipes
+        if (path := results / f"{name}.json").exists()
+    }
+    lines = ["", "## Claims", "", "| Claim | Experiment | Here |", "|---|---|---|"]
+    for name, recipe in recipes.items():
+        verdicts = {
+            claim["text"]: claim["verdict"] for claim in found.get(name, {}).get("claims", [])
+        }
+        for claim in recipe.get("claims", []):
+            unjudged = "see the result" if name in found and "row" not in claim else "not run"
+            lines.append(
+                f"| {claim['text']} | `{name}` | {verdicts.get(claim['text'], unjudged)} |"
+            )
+    for name, result in found.items():
+        lines += ["", f"## {recipes[name]['title']}", "", *_section(name, recipes[name], result)]
+    if waiting := [f"`{name}`" for name in recipes if name not in found]:
+        lines += ["", "## Recipes with no result yet", "", ", ".join(waiting) + "."]
+    return "\n".join(lines) + "\n"
+
+
+def publish(recipes, results):
+    path = HERE.parent / "docs" / "papers.md"
+    path.write_text(path.read_text().partition(MARKER)[0] + MARKER + page(recipes, results))
+
+
+def _section(name, recipe, result):
+    steps = sorted({cell["steps"] for cell in result.get("cells", []) if "steps" in cell})
+    facts = f"`{name}` at the `{result['budget']}` budget, on {result['hardware']}"
+    facts += f"; {' or '.join(f'{count:,}' for count in steps)} steps." if steps else "."
+    lines = [" ".join([facts, *result["stand_ins"], recipe.get("note", "")]).strip()]
+    if "cells" in result:
+        cells = {(cell["row"], cell["column"]): cell for cell in result["cells"]}
+        titles = [title for title in recipe["columns"] if any(key[1] == title for key in cells)]
+        lines += ["", f"| | {' | '.join(titles)} |", "|---" * (len(titles) + 1) + "|"]
+        for row in (*recipe["rows"], ORACLE, BLIND):
+            published = dict(
+                zip(recipe["columns"], recipe.get("published", {}).get(row, []), strict=False)
+            )
+            if any(key[0] == row for key in cells):
+                texts = (_cell(cells.get((row, title)), published.get(title)) for title in titles)
+                lines.append(f"| {row} | {' | '.join(texts)} |")
+    if result.get("picture"):
+        lines += ["", f"![{recipe['title']}](../experiments/results/{name}.png)"]
+    return lines
+
+
+def _cell(cell, published):
+    if cell is None:
+        text = "not run"
+    elif "error" not in cell:
+        text = f"{cell['value']:g}"
+    else:
+        text = f"{cell['value']:.3f} ± {cell['error']:.3f}"
+        if "gap" in cell:
+            text += f", gap {cell['gap']['value']:.3f} ± {cell['gap']['error']:.3f}"
+    return text if published is None else f"{text} [{published:g}]"

@@ -1,0 +1,129 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+SPACE = """
+[parameters]
+Temp = { low = 20, high = 90, step = 5 }
+dose = { low = 100, high = 9000, log = true }
+solvent = { choices = ["Water", "acetone"] }
+
+[[constraints]]
+sum = { temp = 100, dose = 1 }
+at_most = 12000
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(cli, runs):
+    runs.to_csv("runs.csv", index=False)
+    Path("space.toml").write_text(SPACE)
+
+
+def test_it_keeps_to_the_printed_ranges_and_heads_for_the_best(cli, runs):
+    result = cli("suggest runs.csv --maximize yield -n 3")
+    rows = result.table
+    assert f"temp: {runs.temp.min():g} to {runs.temp.max():g}" in result.err
+    assert len(rows.drop_duplicates(["temp", "dose", "solvent"])) == 3
+    assert rows.temp.between(65, runs.temp.max()).all() and rows["yield"].isna().all()
+    assert rows.solvent[0] == "water" and rows.chance_of_improvement[0] > 0.5
+    lowest = cli("suggest runs.csv --minimize yield").table
+    assert lowest.temp[0] < 30 and lowest.chance_of_improvement[0] > 0.5
+
+
+def test_rows_pasted_back_are_pending_and_their_predictions_no_settings(cli, runs):
+    first = cli("suggest runs.csv --maximize yield -n 2").table
+    pd.concat([runs, first]).to_csv("runs.csv", index=False)
+    result = cli("suggest runs.csv --maximize yield -n 2")
+    assert "2 pending" in result.err and "2 numeric, 1 categorical" in result.err
+    assert result.table.merge(first, on=["temp", "dose", "solvent"]).empty
+
+
+def test_a_space_file_sets_ranges_steps_and_constraints(cli):
+    rows = cli("suggest runs.csv --maximize yield --space space.toml -n 3").table
+    assert (rows.temp % 5 == 0).all() and rows.temp.max() > 80
+    assert (100 * rows.temp + rows.dose <= 12000.001).all()
+    assert set(rows.solvent) <= {"water", "acetone"}
+
+
+def test_a_header_alone_starts_a_search(cli):
+    Path("new.csv").write_text("temp;dose;solvent;yield\n")
+    rows = cli(
+        "suggest new.csv --maximize yield --space space.toml -n 6", sep=";", decimal=","
+    ).table
+    assert rows.dose.between(100, 9000).all() and len(rows.drop_duplicates()) == 6
+
+
+def test_candidates_come_back_with_their_names_and_are_never_repeated(cli, runs):
+    named = runs.assign(sample=[f"S-{n:03}" for n in range(40)]).sort_values("yield")
+    named[:-8:2].to_csv("runs.csv", index=False)
+    named.drop(columns="yield").to_csv("pool.csv", index=False)
+    rows = cli("suggest runs.csv --maximize yield --candidates pool.csv -n 3").table
+    assert len(rows.merge(named[-8:], on=["sample", "temp", "dose", "solvent"])) == 3
+
+
+@pytest.mark.parametrize("total", [1, 100])
+def test_a_formulation_keeps_its_sum_though_rounded(cli, rng, total):
+    parts = pd.DataFrame(rng.dirichlet([2] * 3, 25).round(3) * total, columns=list("abc")).round(3)
+    parts.assign(heat=rng.integers(300, 305, 25), y=parts.a - parts.b).to_csv(
+        "mix.csv", index=False
+    )
+    result = cli("suggest mix.csv --maximize y -n 3")
+    assert f"a + b + c = {total}\n" in result.err
+    assert_allclose(result.table[list("abc")].sum(axis=1), total)
+
+
+def test_outcomes_are_no_settings_and_several_objectives_list_the_front(cli, runs):
+    runs = runs.assign(cost=runs.temp + runs.dose / 100)
+    runs.to_csv("runs.csv", index=False)
+    assert "use --outcome: cost" in cli("suggest runs.csv --maximize yield").err
+    assert cli("suggest runs.csv --maximize yield --outcome cost").table.cost.isna().all()
+    both = cli("suggest runs.csv --maximize yield --minimize cost -n 2")
+    listed = both.err.partition("Pareto")[2]
+    assert all(
+        str(runs["yield"][row]) in listed for row in (runs.cost.idxmin(), runs["yield"].idxmax())
+    )
+    assert both.table.cost_mean.notna().all()
+
+
+def test_failed_rows_fixed_and_shared_settings_and_the_files_own_forms(cli, runs):
+    runs = runs.assign(
+        temp=runs.temp.astype(str) + "%", stirred=np.where(runs.dose > 2000, "yes", "no")
+    )
+    runs.assign(**{"yield": runs["yield"].astype(object).mask(runs.index < 2, "Failed")}).to_csv(
+        "runs.csv", index=False
+    )
+    result = cli(
+        "suggest runs.csv --maximize yield -n 2 --fix solvent=ACETONE --fix stirred=yes --shared dose"
+    )
+    rows = result.table
+    assert "2 failed" in result.err and rows.temp.str.endswith("%").all()
+    assert (set(rows.solvent), set(rows.stirred), rows.dose.nunique()) == ({"acetone"}, {"yes"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "space", "message"),
+    [
+        ("", "", "--maximize COL or --minimize COL"),
+        ("--maximize yield --minimize yield", "", "each objective once"),
+        ("--maximize yield --fix temp=hot", "", "'hot' is not a finite number"),
+        ("--maximize yield --fix solvent=oil", "", "cannot fix 'solvent'"),
+        (
+            "--maximize yield --space space.toml",
+            "tmp = { low = 0, high = 1 }",
+            "did you mean 'temp'",
+        ),
+        ("--maximize yield --space space.toml", "temp = { low = 0 }", "`low` and `high`"),
+        ("--maximize yield --space space.toml", "temp = [", "not valid TOML"),
+        ("--maximize yield --space space.toml", SPACE.replace("12000", "10"), "no point meets"),
+        ("--maximize yield --candidates runs.csv", "", "no candidate is left"),
+        ("--maximize yield --out runs.csv", "", "is an input"),
+        ("--maximize yield -n 501", "", "the limit is 500"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, flags, space, message):
+    Path("space.toml").write_text(space)
+    assert message in cli(f"suggest runs.csv {flags}", status=2).err

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import optuna
+import pytest
+from optuna.testing import pytest_samplers
+
+from anydim.integrations.optuna import AnydimSampler
+
+WORKER = """
+import sys, optuna, torch
+from anydim.integrations.optuna import AnydimSampler
+torch.set_num_threads(1)
+storage = sys.argv[1]
+if storage.endswith(".log"):
+    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(storage))
+study = optuna.load_study(study_name="shared", storage=storage, sampler=AnydimSampler(seed=0))
+study.optimize(lambda t: t.suggest_float("a", -1, 1) ** 2 + t.suggest_float("b", -1, 1) ** 2, 10)
+"""
+
+
+class TestOptunasOwnCases(
+    pytest_samplers.BasicSamplerTestCase,
+    pytest_samplers.RelativeSamplerTestCase,
+    pytest_samplers.MultiObjectiveSamplerTestCase,
+):
+    @pytest.fixture
+    def sampler(self):
+        return lambda: AnydimSampler(seed=0, n_startup_trials=2)
+
+
+def conditional(trial):
+    if trial.suggest_categorical("kind", ["tree", None]) == "tree":
+        return -1 - trial.suggest_int("depth", 1, 9) / 9
+    rate = trial.suggest_float("rate", 1e-4, 1, log=True)
+    if rate > 0.5:
+        raise optuna.TrialPruned
+    return -(abs(rate / 0.01 - 1) ** 0.5)
+
+
+def test_a_conditional_space_is_searched_and_a_seed_repeats():
+    studies = [optuna.create_study(direction="maximize", sampler=AnydimSampler(1)) for _ in "ab"]
+    for study, count in zip(studies, (30, 8), strict=True):
+        study.optimize(conditional, count)
+    assert studies[0].best_value > -0.4
+    assert [t.params for t in studies[0].trials[:8]] == [t.params for t in studies[1].trials]
+
+
+def test_running_trials_are_not_repeated():
+    study = optuna.create_study(sampler=AnydimSampler(seed=0))
+    study.optimize(lambda trial: min(trial.suggest_float("a", 0, 9), float("inf")), 6, n_jobs=2)
+    values = sorted(study.ask().suggest_float("a", 0, 9) for _ in range(3))
+    assert values[1] - values[0] > 0.01 < values[2] - values[1]
+
+
+@pytest.mark.parametrize("name", ["sqlite:///{}/study.db", "{}/study.log"])
+def test_workers_with_one_seed_share_a_storage(tmp_path, name):
+    storage = address = name.format(tmp_path)
+    if name.endswith(".log"):
+        storage = optuna.storages.JournalStorage(
+            optuna.storages.journal.JournalFileBackend(address)
+        )
+    study = optuna.create_study(study_name="shared", storage=storage)
+    workers = [subprocess.Popen([sys.executable, "-c", WORKER, address]) for _ in range(2)]
+    assert [worker.wait(300) for worker in workers] == [0, 0]
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 20
+    assert study.best_value < 0.02
