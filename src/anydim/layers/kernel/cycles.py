@@ -41,7 +41,8 @@ def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle | None:
     peak, where = _power(time, signal, fine[:, None, None])[:, 0].max(-1)
     # Under white noise each independent frequency's power is exponential with mean 1.
     strength = peak - (2 * most.sum(1) + 1).log()
-    found = (strength > 2) & (most.amax(1) > _FEWEST_CYCLES)
+    # A chance peak leaves ripples in the fit, so more is asked where more rows can give it.
+    found = (strength > (present.sum(1).amax(1) / 20).clamp(2, 6)) & (most.amax(1) > _FEWEST_CYCLES)
     if not found.any():
         return None
     frequency = fine.gather(1, where[:, None])[:, 0] / (span[:, 0] * column).sum(-1)
