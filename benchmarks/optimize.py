@@ -185,9 +185,7 @@ def time_a_suggestion(repeats=15):
             times[name] = time.process_time() - start
         seconds.append(times)
     theirs, mine = pd.DataFrame(seconds).median()
-    print(
-        f"From 100 points in 6D, one takes {mine:.3f} s; BoTorch {theirs:.3f} s ({mine / theirs:.2f})"
-    )
+    print(f"From 100 points in 6D: {mine:.3f} s; BoTorch {theirs:.3f} s ({mine / theirs:.2f})")
 
 
 def main():

@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 
 
 def reactions(rng, count=24):
-    """A yield that peaks at a middling temperature, and an impurity that grows with heat and time."""
+    """A yield that peaks at a middling temperature, and an impurity from heat and time."""
     frame = pd.DataFrame(
         {
             "temperature": rng.integers(30, 111, count),
@@ -42,7 +42,9 @@ def main():
     reactions(rng).to_csv(HERE / "reactions.csv", index=False)
     plants(rng, [f"P{n:02}" for n in range(1, 41)]).to_csv(HERE / "plants.csv", index=False)
     young = plants(rng, ["P41", "P42"]).query("day % 6 == 0")
-    young.assign(height=young.height.where(young.day <= 18)).to_csv(HERE / "seedlings.csv", index=False)
+    young.assign(height=young.height.where(young.day <= 18)).to_csv(
+        HERE / "seedlings.csv", index=False
+    )
     with cbook.get_sample_data("grace_hopper.jpg") as file:
         portrait = Image.open(file).crop((96, 30, 416, 350)).resize((48, 48), Image.LANCZOS)
     mask = Image.new("L", portrait.size)

@@ -54,11 +54,15 @@ def test_links_lead_somewhere(page):
 
 def test_the_readmes_output_is_the_demos(cli):
     table = cli("predict", ROOT / "examples/penguins.csv", "--target", "body_mass_g").table
-    shown = re.findall(r"^(?:Adelie|Gentoo|Chinstrap).* (\d+) +\d+ +\d+ +\d+$", PAGES[0].read_text(), re.M)
+    shown = re.findall(
+        r"^(?:Adelie|Gentoo|Chinstrap).* (\d+) +\d+ +\d+ +\d+$", PAGES[0].read_text(), re.M
+    )
     assert list(map(float, shown)) == pytest.approx(table.body_mass_g_mean.tolist(), abs=6)
 
 
 def test_the_stated_limits_are_the_real_ones():
-    stated = re.findall(r"^\| ([a-z ]+) \| ([\d,]+) \|$", (ROOT / "docs/formats.md").read_text(), re.M)
+    stated = re.findall(
+        r"^\| ([a-z ]+) \| ([\d,]+) \|$", (ROOT / "docs/formats.md").read_text(), re.M
+    )
     real = LIMITS | {"pixels in a picture": MOST_PIXELS}
     assert dict(stated) == {what: f"{limit:,}" for what, limit in real.items()}

@@ -48,7 +48,8 @@ def test_one_target_informs_another_in_its_row(cli, rng):
 
 def test_a_grid_with_joint_samples_of_the_function(cli, blanked):
     result = cli(
-        "predict runs.csv -t yield --at temp=30:31:0.25 --at solvent=water,Acetone --samples 3 --noise-free"
+        "predict runs.csv -t yield --at temp=30:31:0.25 --at solvent=water,Acetone "
+        "--samples 3 --noise-free"
     )
     assert result.table.temp.tolist() == np.repeat([30, 30.25, 30.5, 30.75, 31], 2).tolist()
     assert "blank in every row to predict: 'dose'" in result.err
@@ -167,5 +168,8 @@ def test_a_closed_pipe_ends_quietly(blanked, tmp_path):
 
 
 def test_help_does_not_import_the_heavy_libraries():
-    code = "import sys, anydim.cli.main as m; m.run(['predict', '--help']); sys.exit('torch' in sys.modules or 'pandas' in sys.modules)"
+    code = (
+        "import sys, anydim.cli.main as m; m.run(['predict', '--help']); "
+        "sys.exit('torch' in sys.modules or 'pandas' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -97,7 +97,8 @@ def test_failed_rows_fixed_and_shared_settings_and_the_files_own_forms(cli, runs
         "runs.csv", index=False
     )
     result = cli(
-        "suggest runs.csv --maximize yield -n 2 --fix solvent=ACETONE --fix stirred=yes --shared dose"
+        "suggest runs.csv --maximize yield -n 2 --fix solvent=ACETONE --fix stirred=yes "
+        "--shared dose"
     )
     rows = result.table
     assert "2 failed" in result.err and rows.temp.str.endswith("%").all()

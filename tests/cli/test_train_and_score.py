@@ -27,7 +27,8 @@ def test_train_then_fine_tune_then_score(cli):
     assert '"kind": "gp-rbf-2d"' in Path("first/README.md").read_text()
 
     Path("tune.toml").write_text(
-        'tasks = "gp-rbf-1d"\nfixed_batches = 2\n[model]\nfrom = "first"\nx_dim = 1\nfreeze = true\n'
+        'tasks = "gp-rbf-1d"\nfixed_batches = 2\n'
+        '[model]\nfrom = "first"\nx_dim = 1\nfreeze = true\n'
     )
     cli("train tune.toml --out tuned --steps 3")
     report = json.loads(cli("score tuned danp-gp --task tune.toml --batches 3 --json").out)

@@ -85,7 +85,8 @@ def test_mimics_own_events_are_read(tmp_path):
     (tmp_path / "CHARTEVENTS.csv").write_text(
         "subject_id,icustay_id,itemid,charttime,valuenum,error\n"
         "1,7,220052,2100-01-01 10:00,80,\n1,7,678,2100-01-01 10:00,98.6,0\n"
-        "1,7,220052,2100-01-01 11:00,70,1\n1,7,52,2100-01-01 12:00,75,0\n1,7,9,2100-01-01 13:00,1,0\n"
+        "1,7,220052,2100-01-01 11:00,70,1\n1,7,52,2100-01-01 12:00,75,0\n"
+        "1,7,9,2100-01-01 13:00,1,0\n"
     )
     vitals = read_vitals(tmp_path / "CHARTEVENTS.csv")
     assert (vitals.minutes.tolist(), vitals["map"].tolist()) == ([0, 120], [80, 75])

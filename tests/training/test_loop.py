@@ -137,7 +137,10 @@ def test_two_processes_average_the_gradients_of_their_own_tasks(tmp_path):
         'tasks = { kind = "gp", batch_size = 2 }\n[model]\narch = "cnp"\nwidth = 16\n'
         "[training]\nsteps = 4\nreport_every = 2\nvalidation_batches = 1\n"
     )
-    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    launch = (
+        "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d "
+        "--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    )
     command = [
         sys.executable,
         *launch.split(),
