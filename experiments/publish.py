@@ -51,16 +51,17 @@ def _section(name, recipe, result):
                 zip(recipe["columns"], recipe.get("published", {}).get(row, []), strict=False)
             )
             if any(key[0] == row for key in cells):
-                texts = (_cell(cells.get((row, title)), published.get(title)) for title in titles)
+                absent = "" if row in (ORACLE, BLIND) else "not run"  # only GP tasks have those
+                texts = (_cell(cells.get((row, t)), published.get(t), absent) for t in titles)
                 lines.append(f"| {row} | {' | '.join(texts)} |")
     if result.get("picture"):
         lines += ["", f"![{recipe['title']}](../experiments/results/{name}.png)"]
     return lines
 
 
-def _cell(cell, published):
+def _cell(cell, published, absent):
     if cell is None:
-        text = "not run"
+        text = absent
     elif "error" not in cell:
         text = f"{cell['value']:g}"
     else:
