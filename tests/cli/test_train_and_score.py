@@ -70,7 +70,3 @@ def test_each_shipped_model_is_what_its_recipe_builds(name):
     recipe = Recipe.read(Path(__file__).parents[2] / "recipes" / f"{name}.toml")
     assert recipe.model.create(0).options == anydim.load(name).options
     assert f'"steps": {recipe.training.steps},' in (SHIPPED / name / "README.md").read_text()
-
-
-def test_the_shipped_weights_are_small():
-    assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 10e6

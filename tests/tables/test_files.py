@@ -61,6 +61,8 @@ FORMS = {
     "units-above.csv": lambda f: "°C,mg,,%\n" + text(f),
     "units-below.csv": lambda f: with_line(text(f), 1, "°C,(mg),,%"),
     "empty-rows.csv": lambda f: with_line(with_line(text(f), 5, ",,,"), 9, "") + "\n\n",
+    "row-of-dashes.csv": lambda f: with_line(text(f), 1, "-,-,,-"),
+    "two-kinds-of-accent.csv": lambda f: text(f).replace("é", "e\u0301", 1),
     "empty-columns.csv": lambda f: "".join(f",{line},,\n" for line in text(f).splitlines()),
     "total.csv": lambda f: text(f) + "Total,9999,,9999\nMeasured in the spring\n",
     "repeated-header.csv": lambda f: with_line(text(f), 20, text(f).splitlines()[0]),

@@ -1,5 +1,6 @@
 """Finding the table among a file's rows: its header, and the rows that are data."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,7 +82,7 @@ def read_table(
 
 
 def fold(text: str) -> str:
-    return " ".join(text.split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def mostly_numbers(cells: pd.Series) -> bool:
@@ -102,9 +103,8 @@ def _decimal(text: pd.DataFrame, separator: str) -> str | None:
 
 
 def _layout(cells: Cells, expected: set[str]) -> tuple[pd.DataFrame, dict[str, str]]:
-    rows = {
-        line: row for line, row in zip(cells.lines, cells.rows, strict=True) if "".join(row).strip()
-    }
+    numbered = zip(cells.lines, cells.rows, strict=True)
+    rows = {line: row for line, row in numbered if not all(map(is_blank, row))}
     if not rows:
         raise AnydimError("the file is empty")
     header_line = _header_line(rows, expected)
