@@ -101,7 +101,7 @@ def _climb(
     values, gradients = worth.with_gradient(rows)
     strides, each = np.full(len(rows), 0.04), np.arange(len(rows))
     directions = np.zeros_like(rows)
-    for _ in range(_CLIMBS):
+    for left in reversed(range(_CLIMBS)):
         blocked = np.where(gradients > 0, rows >= 1, rows <= 0)
         gradients = gradients * (movable & ~blocked)
         if not gradients.any():
@@ -110,7 +110,7 @@ def _climb(
         directions = _unit(_unit(gradients) + 0.5 * directions)
         steps = (strides[:, None] * _STRIDES)[..., None] * directions[:, None]
         tried = region.repair((rows[:, None] + steps).reshape(-1, rows.shape[1]))
-        heights, slopes = worth.with_gradient(tried)
+        heights, slopes = worth.with_gradient(tried) if left else (worth(tried), 0 * tried)
         heights = np.where(region.holds(tried) & is_new(tried, taken), heights, -np.inf)
         choice = heights.reshape(len(rows), -1).argmax(1)
         best = each * len(_STRIDES) + choice

@@ -166,7 +166,7 @@ def _codes(name: str, choice: Any, cells: list[Any]) -> list[float]:
 
 
 def _positions(name: str, real: Any, cells: list[Any]) -> np.ndarray:
-    values = numbers(pd.Series(cells, name=name))
+    values = numbers(pd.Series(cells, name=name)) if cells else np.empty(0)
     if real.log and (values <= 0).any():
         raise AnydimError(f"{name!r} is logarithmic, so it cannot be {np.nanmin(values):g}")
     return real.positions(values)
