@@ -69,4 +69,4 @@ def test_a_broken_recipe_gets_one_line(cli, recipe, message):
 def test_each_shipped_model_is_what_its_recipe_builds(name):
     recipe = Recipe.read(Path(__file__).parents[2] / "recipes" / f"{name}.toml")
     assert recipe.model.create(0).options == anydim.load(name).options
-    assert f'"steps": {recipe.training.steps},' in (SHIPPED / name / "README.md").read_text()
+    assert f"{recipe.training.steps:,} steps" in (SHIPPED / name / "README.md").read_text()
