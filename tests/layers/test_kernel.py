@@ -43,6 +43,21 @@ def test_the_solve_matches_scikit_learn():
     assert float(solve.at_context().mean[0, 0]) == pytest.approx(left_out[0], abs=1e-3)
 
 
+def test_a_new_level_is_as_uncertain_as_the_known_ones_are_different():
+    """Even under a kernel whose random effect is far too small."""
+    codes, effects = torch.arange(80).double() % 20, 2 * draws(20)
+    x, z = codes[None, :, None], effects[codes.long()][None] + 0.01 * draws(1, 80, seed=1)
+    columns, shared = torch.full((1, 1, 7), -30.0).double(), torch.full((1, 7), -30.0).double()
+    columns[..., k.COARSE], shared[0, k.NOISE] = np.log(0.3), np.log(0.01)
+    category = torch.ones(1, dtype=torch.bool)
+    read = Columns(x, everything(80), category)
+    kernel = k.Kernel(k.Hyper(columns, shared, 0 * z), None, category)
+    queries = read(torch.tensor([[[20.0], [20], [21], [0]]]).double())
+    covariance = Solve(kernel, read(x), z, everything(80)).covariance(queries)[0]
+    expected = float(effects.var()) * torch.tensor([[1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]])
+    assert_close(covariance[1:], expected.double(), rtol=0.1, atol=0.02)
+
+
 def test_evidence_features_are_the_gradient_of_the_evidence():
     x, z = draws(1, 16, 3).exp(), draws(1, 16, seed=1)
     x[..., 2] = x[..., 2].round()

@@ -50,7 +50,7 @@ class Fit:
 
 
 class KernelDANP(NeuralProcess[Fit]):
-    """For each output, as it is and under a log-like warp:
+    """For each output, as it is and under the log-like warp that suits it:
 
     1. the kernel path chooses a GP's hyperparameters in a few rounds, and solves it exactly;
     2. the refiner turns the GP's prediction into a mixture that fits its residuals;

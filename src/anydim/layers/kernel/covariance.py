@@ -30,7 +30,8 @@ PER_TASK = 7
 _HARMONICS = 6
 _CONSTANT = 0.5
 _SOFTENING = 4e-4  # added to r², which rounds off the exponential term's cusp at each data point
-_JITTER = 1e-7  # the least noise variance, as a share of the signal's
+#: The least noise variance as a share of the signal's, and the same where the noise is known.
+JITTER, FINE_JITTER = 1e-7, 1e-9
 
 
 class Hyper(NamedTuple):
@@ -112,9 +113,9 @@ class Kernel:
             total = total + periodic[0] + periodic[1]
         return Gram(total, squared, distance, stationary, same, periodic)
 
-    def noise(self, signal: Tensor) -> tuple[Tensor, Tensor]:
-        """The noise variance of a new row and of each context row, given the signal's variance."""
-        base, floor = self.variances[:, NOISE, None], _JITTER * signal
+    def noise(self, floor: Tensor) -> tuple[Tensor, Tensor]:
+        """The noise variance of a new row and of each context row."""
+        base = self.variances[:, NOISE, None]
         return base + floor, base * (2 * self.hyper.rows).exp() + floor
 
     def slope(self, gram: Gram) -> Tensor:

@@ -8,7 +8,15 @@ from torch import Tensor, nn
 
 from anydim.core.masking import masked_mean
 from anydim.layers.kernel.columns import Inputs
-from anydim.layers.kernel.covariance import NOISE, PER_COLUMN, PER_TASK, Hyper, Kernel
+from anydim.layers.kernel.covariance import (
+    FINE_JITTER,
+    JITTER,
+    NOISE,
+    PER_COLUMN,
+    PER_TASK,
+    Hyper,
+    Kernel,
+)
 from anydim.layers.kernel.evidence import (
     COLUMN_FEATURES,
     ROW_FEATURES,
@@ -71,11 +79,11 @@ class KernelPath(nn.Module):
         like = self.round_code
         description = self._describe(inputs, mask, categorical, start)
 
-        def solve(hyper: Hyper) -> Solve:
+        def solve(hyper: Hyper, jitter: float = JITTER) -> Solve:
             if log_noise is not None:
                 shared = hyper.shared.select_scatter(log_noise.clamp(min=_LEAST), 1, NOISE)
                 hyper = Hyper(hyper.columns, shared, torch.zeros_like(hyper.rows))
-            return Solve(Kernel(hyper, start.cycle, categorical), inputs, start.z, mask)
+            return Solve(Kernel(hyper, start.cycle, categorical), inputs, start.z, mask, jitter)
 
         hyper, tokens = start.hyper, torch.zeros_like(description)
         for code in self.round_code:
@@ -93,7 +101,8 @@ class KernelPath(nn.Module):
                 (hyper.shared + self.step_task(tokens[:, 0])).clamp(_LEAST, _MOST),
                 (hyper.rows + row_step - masked_mean(row_step, mask, 1, True)).clamp(-3, 7),
             )
-        return Refined(solve(hyper), tokens[:, 0], tokens[:, 1:])
+        last = solve(hyper, JITTER if log_noise is None else FINE_JITTER)
+        return Refined(last, tokens[:, 0], tokens[:, 1:])
 
     def _describe(self, inputs: Inputs, mask: Tensor, categorical: Tensor, start: Start) -> Tensor:
         """What does not change between rounds: the shape of the table and of each column."""

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from anydim.layers.aggregator import DimensionAggregator
+from anydim.layers.kernel.branches import Branches, split_branches
 from anydim.layers.kernel.columns import Inputs
 from anydim.layers.kernel.path import Refined
 from anydim.layers.kernel.scaling import extremes
@@ -15,16 +16,17 @@ from anydim.layers.kernel.starts import VIEWS
 from anydim.layers.mlp import mlp
 from anydim.layers.transformer import Transformer
 
-# Five components sit around the GP's mean, and two on the least and greatest output seen, where
-# measurements pile up against a limit. These are their first offsets, log scales and logits.
+# Three components start on the GP's mean, two on the branches below and above it, and two on the
+# least and greatest output seen, where measurements pile up against a limit. These are their first
+# offsets, log scales and logits.
 _FIRST_GUESS = torch.tensor(
     [
-        [0.0, -0.5, 0.5, 0.0, 0.0, 0.0, 0.0],
-        [-0.5, -0.3, -0.3, 0.2, 1.0, -1.0, -1.0],
-        [0.0, 0.0, 0.0, 0.0, -2.0, -5.0, -5.0],
+        [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0],
+        [-0.5, 0.1, 1.0, 0.1, 0.1, -1.0, -1.0],
+        [0.0, 0.0, -2.0, 0.0, 0.0, -5.0, -5.0],
     ]
 )
-_FREE = 5
+_CENTRAL, _FREE = 3, 5
 _AGGREGATOR_WIDTH = 16
 
 
@@ -41,6 +43,7 @@ class Memory(NamedTuple):
     task: Tensor
     low: Tensor
     high: Tensor
+    branches: Branches
     layers: list[Tensor]
 
 
@@ -56,7 +59,7 @@ class Refiner(nn.Module):
         self.aggregator = DimensionAggregator(
             _AGGREGATOR_WIDTH, 1, position="none", activation=F.silu
         )
-        self.read_task = nn.Linear(VIEWS * (width + 1), width)
+        self.read_task = nn.Linear(VIEWS * (width + 3), width)
         self.read_row = nn.Linear(VIEWS * 8 + 2 * _AGGREGATOR_WIDTH, width)
         self.read_label = nn.Linear(VIEWS * 9, width)
         self.locality = nn.Parameter(torch.tensor([0.0, 1.0, 3.0, 8.0]))
@@ -70,13 +73,16 @@ class Refiner(nn.Module):
     def remember(self, refined: Refined, log_weight: Tensor) -> Memory:
         solve, like = refined.solve, self.locality
         columns = torch.cat([refined.columns, refined.task[:, None]], 1)
-        task = torch.cat([refined.task, log_weight[:, None].exp().to(like)], -1)[:, None]
+        branches = split_branches(solve)
+        facts = torch.cat([log_weight[:, None].exp(), branches.spread[:, 0].log() + 0.5], -1)
+        task = torch.cat([refined.task, facts.to(like)], -1)[:, None]
         low, high = extremes(solve.z, solve.mask)
         memory = Memory(
             self.column_code(_side_by_side(columns)),
             self.read_task(_side_by_side(task)),
             low,
             high,
+            branches,
             [],
         )
 
@@ -111,14 +117,17 @@ class Refiner(nn.Module):
         )
 
         mean, std = estimate.mean[..., None], (estimate.variance + solve.noise).sqrt()[..., None]
+        branches = memory.branches
         scale = std * (3.5 * (log_scale / 3.5).tanh()).exp()
-        offset = offset * (memory.high > memory.low)[..., None]  # a constant is predicted as itself
+        scale = scale * F.pad(branches.spread, (_CENTRAL, 2), value=1.0)
+        sides = branches.offset - estimate.covariance.detach() @ branches.weights
+        shift = F.pad(sides, (_CENTRAL, 0)) + (std * offset)[..., :_FREE]
+        varies = (memory.high > memory.low)[..., None]  # a constant is predicted as itself
         ends = torch.stack([memory.low, memory.high], -1)
-        loc = torch.cat(
-            [mean + std * offset[..., :_FREE], ends + (scale * offset)[..., _FREE:]], -1
-        )
+        loc = torch.cat([mean + shift * varies, ends + (scale * offset)[..., _FREE:] * varies], -1)
         # An end that the GP rules out gets no weight, or it would drag the mean.
         remoteness = ((mean - ends) / (3 * std)).square().clamp(max=200)
+        logits = logits + F.pad((2 * branches.share).log(), (_CENTRAL, 2))
         return Components(loc, scale, logits - F.pad(remoteness / 2, (_FREE, 0)))
 
     def _tokens(self, solve: Solve, memory: Memory, rows: Inputs, estimate: Estimate) -> Tensor:

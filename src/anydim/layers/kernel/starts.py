@@ -28,6 +28,7 @@ _STARTS = torch.tensor(
         [-0.7, -0.4, -0.9, -1.5, -1.1, -3.0, 0.0],  # ordinary
         [-0.7, -0.1, -0.9, -2.5, -3.5, -5.0, 2.0],  # little noise
         [-0.7, -4.0, -0.2, -4.5, -2.5, -5.0, 2.0],  # linear
+        [-0.7, -6.5, -0.2, -7.0, -4.5, -7.0, 2.0],  # linear, with little noise
         [0.9, -0.1, -1.5, -2.5, -1.8, -3.0, 3.0],  # short
         [2.2, -0.1, -1.5, -2.5, -1.8, -3.0, 4.0],  # very short
         [-0.7, -0.7, -0.9, -2.0, -2.0, -0.7, 6.0],  # periodic
@@ -83,7 +84,8 @@ def choose_start(
         scores, scales = torch.cat([scores, score], 1), torch.cat([scales, scale], 1)
 
     score, best_start = scores.max(1)
-    best_warp = 1 + (score + log_slope - implausible)[:, 1:].argmax(1) if warps else rows[:, 0] * 0
+    # The second view may be straight too: a needless bend would tilt a line's extrapolation.
+    best_warp = (score + log_slope - implausible).argmax(1) * warps
     view = torch.stack([torch.zeros_like(best_warp), best_warp], 1).flatten()
     task = torch.arange(len(y), device=y.device).repeat_interleave(VIEWS)
     number = best_start[task, view]

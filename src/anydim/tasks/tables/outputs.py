@@ -18,13 +18,12 @@ def measure(
             log_uniform(rng, 0.02, 0.25): 27,
             log_uniform(rng, 0.003, 0.03): 5,
             0.0: 7,
-            30.0: 5,
+            30.0: 7,
         },
     )
     noise = level * _noise(rng, signal, x, shared_noise)
-    if rng.random() < (
-        0.08 if x.shape[1] <= 3 else 0.01
-    ):  # two branches, and nothing in the inputs to tell which
+    # Two branches, and nothing in the inputs to tell which.
+    if rng.random() < (0.08 if x.shape[1] <= 3 else 0.01):
         side = np.where(rng.random(len(x)) < rng.uniform(0.3, 0.7), 1, -1)
         level = min(level, 0.3)
         noise = level * rng.normal(size=len(x))
