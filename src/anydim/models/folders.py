@@ -80,7 +80,7 @@ def shipped_names() -> list[str]:
 
 def locate(model: str | Path) -> Path:
     """A shipped name wins over a folder of that name, which `./name` reaches."""
-    if isinstance(model, str) and model in shipped_names():
+    if isinstance(model, str) and Path(model).name == model and (SHIPPED / model / CONFIG).exists():
         return SHIPPED / model
     if not (Path(model) / CONFIG).is_file():
         raise ModelFormatError(

@@ -26,6 +26,9 @@ from anydim.layers.kernel.solve import Estimate
 from anydim.layers.kernel.starts import VIEWS, Start, choose_start
 from anydim.layers.kernel.typos import find_typos
 
+_WIDEST = 4.0  # a component's deviation, in those of its GP
+_STRETCH = 0.12  # for each row short of five, up to two
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -176,6 +179,7 @@ class KernelDANP(NeuralProcess[Fit]):
             components = _gaussian(fit, estimate, noise_free)
         else:
             components = self.decoder(fit.refined.solve, fit.memory, inputs, estimate)
+            components = _calibrated(components, fit, estimate)
         return self._mixture(fit, components, inputs, noise_free)
 
     def _mixture(
@@ -205,6 +209,19 @@ def _gaussian(fit: Fit, estimate: Estimate, noise_free: bool) -> Components:
     variance = estimate.variance if noise_free else estimate.variance + fit.refined.solve.noise
     loc = estimate.mean[..., None]
     return Components(loc, variance.sqrt()[..., None], torch.zeros_like(loc))
+
+
+def _calibrated(components: Components, fit: Fit, estimate: Estimate) -> Components:
+    """Two differences between the prior and real tables.
+
+    The prior's wild outliers teach a rare, very wide component, which would inflate every standard
+    deviation by a quarter. And a handful of rows understate their noise more often than it says.
+    """
+    solve, mean = fit.refined.solve, estimate.mean[..., None]
+    widest = _WIDEST * (estimate.variance + solve.noise).sqrt()[..., None]
+    stretch = 1 + _STRETCH * (5 - solve.mask.sum(1)).clamp(0, 2).to(mean)[:, None, None]
+    loc, scale, logits = components
+    return Components(mean + (loc - mean) * stretch, scale.minimum(widest) * stretch, logits)
 
 
 def _dependence(fit: Fit, inputs: Inputs, noise_free: bool) -> tuple[Tensor, Tensor]:

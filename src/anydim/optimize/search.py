@@ -13,7 +13,7 @@ from anydim.optimize.region import Region
 from anydim.optimize.surrogate import Surrogate
 
 _SPREAD, _NEARBY, _LEADERS = 256, 256, 4
-_CLIMBERS, _CLIMBS = 6, 5
+_CLIMBERS, _CLIMBS = 6, 3
 _STRIDES = np.array([0.15, 0.5, 1.5, 4.0])
 _ROWS_AT_ONCE = 512
 _ELBOW_ROOM = 0.04  # around a pending point, as a share of each range

@@ -273,6 +273,8 @@ _kept = lru_cache(_loaded)
 
 def _seed(random_state: Any) -> int:
     """None is a fresh seed, not NumPy's global generator."""
+    if isinstance(random_state, int) and random_state >= 0:
+        return random_state % 2**31
     state = np.random.RandomState() if random_state is None else check_random_state(random_state)
     return int(state.randint(2**31))
 

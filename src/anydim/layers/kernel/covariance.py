@@ -87,8 +87,8 @@ class Kernel:
             common = common + self.effects.sum(-1)
         if self.cycle is not None:
             common = common + self.variances[:, CYCLES].sum(-1) * self.cycle.column.sum(-1)
-        unknown = (inputs.doubt * self.amplitudes.square().sum(-1)).sum(-1)
-        variance = features.square().sum(-1) + unknown + common[:, None]
+        unknown = (inputs.doubt @ self.amplitudes.square().sum(-1).mT)[..., 0]
+        variance = torch.linalg.vecdot(features, features) + unknown + common[:, None]
         return Placed(
             inputs, position, inputs.doubt * self.inverse_length.square(), features, variance
         )
@@ -159,10 +159,11 @@ class Kernel:
 def _stationary(squared: Tensor) -> tuple[Tensor, Tensor]:
     """r, and the three shapes on a new second axis."""
     # Past the clamp the terms are nil, and their exponentials would be slow denormals.
-    softened = squared.clamp(0, 600) + _SOFTENING
+    softened = squared.clamp(0.0, 600.0).add_(_SOFTENING)
     r = softened.sqrt()
-    matern = (1 + 5**0.5 * r).add(softened, alpha=5 / 3) * (-(5**0.5) * r).exp()
-    return r, torch.stack([matern, (-r).exp(), (-0.5 * softened).exp()], 1)
+    rising = (5**0.5 * r).add_(1.0).add_(softened, alpha=5 / 3)
+    matern = rising * (-(5**0.5) * r).exp_()
+    return r, torch.stack([matern, (-r).exp_(), (-0.5 * softened).exp_()], 1)
 
 
 _PEAKS = _stationary(torch.zeros(1, dtype=torch.float64))[1][0]
