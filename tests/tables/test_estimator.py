@@ -1,3 +1,4 @@
+import gc
 import pickle
 import warnings
 
@@ -11,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from anydim import AnydimError, Notice, Regressor
+from anydim.layers.kernel.solve import Solve
 
 
 @parametrize_with_checks([Regressor()])
@@ -173,6 +175,20 @@ def test_a_large_table_uses_every_row(rng):
     assert large.crps(y[2500:]).mean() < 0.7 * small.crps(y[2500:]).mean()
     reordered = Regressor().fit(X[:2500][::-1, ::-1], y[:2500][::-1]).predict(X[2500:2502, ::-1])
     assert_allclose(reordered, large.mean[:2], atol=1e-5)
+
+
+def test_a_prediction_does_not_keep_each_contexts_solve(rng):
+    """With the solves, 50,000 labelled rows took 8 GB."""
+
+    def solves():
+        gc.collect()
+        return sum(type(thing) is Solve for thing in gc.get_objects())
+
+    x, groups = rng.random((20, 1)), np.arange(20) % 2
+    before, fitted = solves(), Regressor(separate=True).fit(x, x[:, 0], groups)
+    prediction = fitted.predict_distribution(x, groups=groups)
+    assert solves() <= before
+    assert prediction.sample(2).shape == (2, 20)
 
 
 def test_a_model_that_does_no_scaling_gets_scaled_columns(rng):

@@ -8,6 +8,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from torch import Generator, Tensor
 from torch.special import ndtr, ndtri
 
+from anydim.core.errors import AnydimError
 from anydim.core.mixtures import Components, Mixture
 from anydim.core.predictive import Cells, Predictive
 from anydim.core.random import normal
@@ -15,6 +16,8 @@ from anydim.core.warp import Warp
 
 _NODES, _WEIGHTS = hermegauss(12)
 _LEAST_LEVEL = 1e-12
+
+Dependence = Callable[[], tuple[Tensor, Tensor]]
 
 
 class CopulaMixture(Mixture):
@@ -31,10 +34,15 @@ class CopulaMixture(Mixture):
         scale: Components,
         logits: Tensor,
         warp: Warp,
-        dependence: Callable[[], tuple[Tensor, Tensor]],
+        dependence: Dependence | None,
     ) -> None:
         super().__init__(loc, scale, logits)
-        self.warp, self.dependence = warp, dependence
+        self.warp, self._dependence = warp, dependence
+
+    def dependence(self) -> tuple[Tensor, Tensor]:
+        if self._dependence is None:
+            raise AnydimError("samples and joint scores need a prediction with joint=True")
+        return self._dependence()
 
     def from_scores(self, scores: Tensor) -> Tensor:
         return self.warp.inverse(self.loc + self.scale * scores)

@@ -51,6 +51,8 @@ class Query:
     mask: Bool[Tensor, "batch points"]
     known: Float[Tensor, "batch points outputs"] | None = None
     noise_free: bool = False
+    #: False promises that nothing joint will be asked, so the result need not keep the context.
+    joint: bool = True
 
 
 class NeuralProcess(nn.Module, ABC, Generic[State]):
@@ -207,11 +209,13 @@ class Posterior(Generic[State]):
         known: Tensor | None = None,
         noise_free: bool = False,
         mask: Tensor | None = None,
+        joint: bool = True,
     ) -> Predictive:
         """The distribution of the outputs at `xq`, (batch, points, inputs).
 
         `known` holds the outputs already measured at those points, NaN elsewhere; each informs
         its own point only. `noise_free` asks for the function instead of a new measurement.
+        `joint=False` saves memory when samples and covariances will not be needed.
         """
         model, xq = self.model, self.model.cast(xq)
         batch, _, inputs = self.context.x.shape
@@ -232,7 +236,7 @@ class Posterior(Generic[State]):
             known, shape = model.cast(known), (*xq.shape[:2], self.context.y.shape[-1])
             if known.shape != shape:
                 raise AnydimError(f"known must be {shape}, not {tuple(known.shape)}")
-        return model.decode(self.state, Query(xq, mask, known, noise_free))
+        return model.decode(self.state, Query(xq, mask, known, noise_free, joint))
 
 
 def _flags(name: str, values: Any, shape: tuple[int, ...], like: Tensor) -> Tensor | None:

@@ -4,6 +4,7 @@ This design is anydim's own, not the papers'; docs/default-model.md describes it
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Generator, Tensor
 from torch.special import ndtri
 
 from anydim.core.clipped import Clipped
-from anydim.core.copula import CopulaMixture
+from anydim.core.copula import CopulaMixture, Dependence
 from anydim.core.masking import masked_mean
 from anydim.core.patchwork import Patch, patched
 from anydim.core.predictive import Predictive
@@ -115,7 +116,7 @@ class KernelDANP(NeuralProcess[Fit]):
         return Fit(context, noise, typos, columns, start, refined, memory, log_weight)
 
     def decode(self, state: Fit, query: Query) -> Predictive:
-        mixture = self._marginals(state, query.x, query.noise_free)
+        mixture = self._predict(state, query.x, query)
         if query.known is None or query.known.isnan().all():
             return mixture
         measured = ~query.known.isnan()
@@ -131,10 +132,8 @@ class KernelDANP(NeuralProcess[Fit]):
         inputs = fit.read(targets.x)
         estimate = fit.refined.solve.at(inputs)
         components = self.decoder(fit.refined.solve, fit.memory, inputs, estimate)
-        mixture = self._mixture(fit, components, inputs, noise_free=False)
-        gp = self._mixture(
-            fit, _gaussian(fit, estimate, noise_free=False), inputs, noise_free=False
-        )
+        mixture = self._mixture(fit, components)
+        gp = self._mixture(fit, _gaussian(fit, estimate, noise_free=False))
 
         y = targets.y.double().nan_to_num()
         unit = fit.by_output((fit.start.warp.span * fit.start.standard.std)[..., None])[..., 0]
@@ -168,22 +167,22 @@ class KernelDANP(NeuralProcess[Fit]):
         )
         refit = self.encode_with_noise(context, None if fit.noise is None else fit.noise[outputs])
         x = torch.cat([query.x, known[..., measured]], -1)[:, points]
-        return Patch(
-            self._marginals(refit, x, query.noise_free), points, outputs, applies[:, points]
-        )
+        return Patch(self._predict(refit, x, query), points, outputs, applies[:, points])
 
-    def _marginals(self, fit: Fit, x: Tensor, noise_free: bool) -> CopulaMixture:
+    def _predict(self, fit: Fit, x: Tensor, query: Query) -> CopulaMixture:
         inputs = fit.read(x)
         estimate = fit.refined.solve.at(inputs)
-        if noise_free or fit.noise is not None:
-            components = _gaussian(fit, estimate, noise_free)
+        if query.noise_free or fit.noise is not None:
+            components = _gaussian(fit, estimate, query.noise_free)
         else:
             components = self.decoder(fit.refined.solve, fit.memory, inputs, estimate)
             components = _calibrated(components, fit, estimate)
-        return self._mixture(fit, components, inputs, noise_free)
+        if not query.joint:
+            return self._mixture(fit, components)
+        return self._mixture(fit, components, partial(_dependence, fit, inputs, query.noise_free))
 
     def _mixture(
-        self, fit: Fit, components: Components, inputs: Inputs, noise_free: bool
+        self, fit: Fit, components: Components, dependence: Dependence | None = None
     ) -> CopulaMixture:
         """All views' components as one mixture in the output's units."""
         warp = Warp(*(part[..., None] for part in fit.start.warp))
@@ -197,7 +196,7 @@ class KernelDANP(NeuralProcess[Fit]):
             fit.by_output(scale),
             fit.by_output(logits),
             Warp(*(fit.by_output(part.expand(-1, -1, loc.shape[-1])) for part in warp)),
-            lambda: _dependence(fit, inputs, noise_free),
+            dependence,
         )
 
 

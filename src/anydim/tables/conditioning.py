@@ -16,7 +16,7 @@ from anydim.core.schema import Scaling
 from anydim.tables.prediction import Part
 
 # Values in the largest tensor of one call. Near the size of a processor's cache is fastest.
-_BUDGET = 400_000
+_BUDGET = 160_000
 
 
 class Job(NamedTuple):
@@ -84,15 +84,18 @@ class Conditioner:
             step = rows.shape[1] if whole else 16 * step
         for first in range(0, rows.shape[1], step):
             piece = rows[:, first : first + step]
-            yield Part(piece, self._predictive(posterior, piece, request))
+            yield Part(piece, self._predictive(posterior, piece, request, whole))
 
     @torch.inference_mode()
-    def _predictive(self, posterior: Posterior, rows: np.ndarray, request: Request) -> Predictive:
+    def _predictive(
+        self, posterior: Posterior, rows: np.ndarray, request: Request, whole: bool
+    ) -> Predictive:
         known = None
         if request.known is not None:
             known = torch.tensor(self._scaled(_take(request.known, rows)))
         x, mask = torch.tensor(_take(request.x, rows)), torch.tensor(rows >= 0)
-        predictive, cast = posterior.predict(x, known, request.noise_free, mask), self.model.cast
+        predictive = posterior.predict(x, known, request.noise_free, mask, whole)
+        cast = self.model.cast
         if self.spread is not None:
             predictive = widened(predictive, cast(self.spread))
         if self.y_scaling is not None:
