@@ -23,7 +23,7 @@ def runnable(page):
     return [block for block in blocks if block[0] in ("sh", "python", "toml")]
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.stem)
 def test_a_page_runs(page, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.syspath_prepend(tmp_path)

@@ -4,13 +4,16 @@ from botorch import acquisition
 from botorch.acquisition.multi_objective import qLogNoisyExpectedHypervolumeImprovement
 from botorch.acquisition.objective import ScalarizedPosteriorTransform
 from botorch.optim import optimize_acqf
+from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
 
 import anydim
 from anydim.core.random import seeded, uniform
 from anydim.integrations.botorch import AnydimModel
 
-X = uniform((14, 2), seeded(0)).double()
+# The grid leaves no corner unknown, which would be worth more than the peak.
+GRID = torch.cartesian_prod(*[torch.linspace(0, 1, 3)] * 2)
+X = torch.cat([GRID, uniform((7, 2), seeded(0))]).double()
 Y = torch.cat([-(X - centre).square().sum(1, keepdim=True) for centre in (0.3, 0.7)], 1)
 BOUNDS = torch.tensor([[0.0, 0.0], [1.0, 1.0]]).double()
 
@@ -35,7 +38,8 @@ def test_acquisition_functions_find_the_peak(make, q):
 
 
 def test_a_multi_objective_acquisition_finds_the_front():
-    function = qLogNoisyExpectedHypervolumeImprovement(AnydimModel(X, Y), [-0.4, -0.4], X)
+    sampler = SobolQMCNormalSampler(torch.Size([16]), seed=0)
+    function = qLogNoisyExpectedHypervolumeImprovement(AnydimModel(X, Y), [-0.4, -0.4], X, sampler)
     points = maximise(function, 2)
     assert (points[:, 0] - points[:, 1]).abs().max() < 0.25
 

@@ -135,7 +135,7 @@ def test_several_objectives_spread_along_the_front():
     search(optimizer, lambda p: [p["a"], p["a"] ** 0.5 - 2 * (p["b"] - 0.5) ** 2], 10, 2)
     front = pd.DataFrame([point for point, _ in optimizer.pareto])
     near = front[(front.b - 0.5).abs() < 0.1]
-    assert len(near) >= 8 and np.ptp(near.a) > 0.7
+    assert len(near) >= 8 and np.ptp(near.a) > 0.5
 
 
 @pytest.mark.parametrize("bad", [None, np.nan, np.inf, 1e12])

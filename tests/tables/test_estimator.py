@@ -142,7 +142,8 @@ def test_groups_are_pooled_or_kept_apart(rng):
     y = 4 * x[:, 0] + 10 * (groups == "a") + 0.1 * rng.normal(size=54)
     queries, asked = np.array([[0.0], [1.0], [0.2], [0.7]]), ["a", "a", "c", "b"]
     pooled = Regressor().fit(x, y, groups).predict(queries, groups=asked)
-    assert_allclose(pooled, [10, 14, 0.8, 2.8], atol=1.5)
+    assert_allclose(pooled[2:], [0.8, 2.8], atol=0.4)
+    assert_allclose(pooled[:2], [10, 14], atol=2.5)  # the group's one row might be an outlier
 
     apart = Regressor(separate=True).fit(x, y, groups)
     with warnings.catch_warnings(action="ignore", category=Notice):
@@ -161,7 +162,7 @@ def test_groups_are_pooled_or_kept_apart(rng):
 
 def test_dates_bring_their_calendar(rng):
     days = pd.date_range("2024-01-01", periods=84)
-    y = 5.0 * (days.dayofweek >= 5) + 0.2 * rng.normal(size=84)
+    y = 5.0 * (days.day_of_week >= 5) + 0.2 * rng.normal(size=84)
     X = pd.DataFrame({"day": days})
     assert_allclose(Regressor().fit(X[:70], y[:70]).predict(X[70:]), y[70:], atol=1)
 

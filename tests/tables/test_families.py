@@ -13,6 +13,7 @@ import anydim
 from anydim.core.random import seeded
 from anydim.tables.families import training
 from anydim.tables.families.data import Columns, FamilyData
+from anydim.tables.families.judging import Verdict
 from anydim.training.learner import Learner
 
 QUICK = "--group unit --target y --out model --steps 8"
@@ -43,7 +44,7 @@ def table(cli):
 
 
 def test_a_family_is_learned_and_used_by_name(cli, table):
-    assert "trained model is better" in cli(f"train family.csv {QUICK} --steps 240").out
+    assert "for the default model" in cli(f"train family.csv {QUICK} --steps 240").out
     assert sorted(path.name for path in Path("model").iterdir()) == [
         "README.md",
         "config.json",
@@ -70,6 +71,7 @@ def test_a_family_is_learned_and_used_by_name(cli, table):
 
 def test_it_says_so_when_the_default_model_is_better(cli, table):
     assert "The default model is better" in cli(f"train family.csv {QUICK} --arch cnp").out
+    assert "trained model is better: its error is 75% lower" in str(Verdict((1,), 1, 0.9, 4))
 
 
 def test_freezing_moves_only_the_decoder(cli, table):

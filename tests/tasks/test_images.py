@@ -100,7 +100,7 @@ def test_a_video_darkens_by_five_levels_a_frame(archive):
 
 def test_one_model_trains_on_grey_and_colour(archive):
     source = Mixture([Images(path=archive, grey=grey, batch_size=2) for grey in (False, True)])
-    assert {source(seeded(n)).yc.shape[-1] for n in range(8)} == {1, 3}
+    assert {source(seeded(n)).yc.shape[-1] for n in range(24)} == {1, 3}
     model = anydim.build("danp", width=16, depth=1)
     reports = anydim.train(model, source, steps=8, validation_batches=0)
     assert torch.tensor(reports[-1]["loss"]).isfinite() and model.canvas.size == 32
