@@ -167,6 +167,15 @@ def test_dates_bring_their_calendar(rng):
     assert_allclose(Regressor().fit(X[:70], y[:70]).predict(X[70:]), y[70:], atol=1)
 
 
+def test_hyperparameters_from_a_sample_of_rows_do_not_depend_on_their_order(rng):
+    X = pd.DataFrame({"x": rng.random(640), "site": rng.choice(list("abc"), 640)})
+    truth = 5 * np.sin(9 * X.x) + 3 * (X.site == "a")
+    y = (truth + rng.normal(size=640)).round()[:600]
+    expected = moments(X[:600], y, X[600:])
+    assert np.abs(expected[0] - truth[600:]).mean() < 0.25
+    assert_allclose(moments(X[:600][::-1], y[::-1], X[600:]), expected, rtol=1e-6)
+
+
 def test_a_large_table_uses_every_row(rng):
     X = rng.random((2600, 2))
     y = np.sin(25 * X[:, 0]) * np.cos(25 * X[:, 1]) + 0.05 * rng.normal(size=2600)

@@ -23,8 +23,9 @@ from anydim.layers.kernel.columns import Columns, Inputs
 from anydim.layers.kernel.gate import Gate
 from anydim.layers.kernel.path import KernelPath, Refined
 from anydim.layers.kernel.refiner import Components, Memory, Refiner
+from anydim.layers.kernel.sampling import sample_rows
 from anydim.layers.kernel.solve import Estimate
-from anydim.layers.kernel.starts import VIEWS, Start, choose_start
+from anydim.layers.kernel.starts import VIEWS, Start, choose_start, extend
 from anydim.layers.kernel.typos import find_typos
 
 _WIDEST = 4.0  # a component's deviation, in those of its GP
@@ -101,7 +102,12 @@ class KernelDANP(NeuralProcess[Fit]):
             mask = mask & ~typos
             # A known noise or a floor is constant in the output's units, which a warp would undo.
             warps = not self.min_std and (noise is None or not noise.any())
-            start = choose_start(inputs, y, mask, categorical, warps)
+            if (sample := sample_rows(inputs, y, mask)) is None:
+                start = choose_start(inputs, y, mask, categorical, warps)
+            else:
+                some = inputs.take(sample), y.gather(1, sample), mask.gather(1, sample)
+                start = extend(choose_start(*some, categorical, warps), y, mask)
+                sample = sample.repeat_interleave(VIEWS, 0)
 
         log_noise = None
         if noise is not None:
@@ -109,7 +115,7 @@ class KernelDANP(NeuralProcess[Fit]):
             log_noise = (noise.repeat(len(context.y)).repeat_interleave(VIEWS) / unit).log()
         mask = mask.repeat_interleave(VIEWS, 0)
         refined = self.path(
-            inputs.repeat(VIEWS), mask, categorical, start, context.y.shape[-1], log_noise
+            inputs.repeat(VIEWS), mask, categorical, start, context.y.shape[-1], log_noise, sample
         )
         log_weight = self.gate(refined, start)
         memory = self.decoder.remember(refined, log_weight)

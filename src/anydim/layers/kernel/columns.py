@@ -32,6 +32,11 @@ class Inputs(NamedTuple):
     def repeat(self, times: int) -> "Inputs":
         return Inputs(*(part.repeat_interleave(times, 0) for part in self))
 
+    def take(self, rows: Tensor) -> "Inputs":
+        """`rows` holds each task's indices."""
+        tasks = torch.arange(len(rows), device=rows.device)[:, None]
+        return Inputs(*(part[tasks, rows] for part in self))
+
 
 class Columns:
     """Learns each column's scale and shape from the context, and applies them to any rows."""

@@ -74,21 +74,31 @@ class KernelPath(nn.Module):
         start: Start,
         outputs: int,
         log_noise: Tensor | None = None,
+        sample: Tensor | None = None,
     ) -> Refined:
-        """The batch runs over tasks, then `outputs`, then views. `log_noise` fixes the noise."""
+        """The batch runs over tasks, then `outputs`, then views. `log_noise` fixes the noise.
+
+        All rounds but the last look only at the rows in `sample`, if it is given.
+        """
         like = self.round_code
         description = self._describe(inputs, mask, categorical, start)
 
-        def solve(hyper: Hyper, jitter: float = JITTER) -> Solve:
+        def solve(hyper: Hyper, rows: Tensor | None = None, jitter: float = JITTER) -> Solve:
             if log_noise is not None:
                 shared = hyper.shared.select_scatter(log_noise.clamp(min=_LEAST), 1, NOISE)
                 hyper = Hyper(hyper.columns, shared, torch.zeros_like(hyper.rows))
-            return Solve(Kernel(hyper, start.cycle, categorical), inputs, start.z, mask, jitter)
+            if rows is None:
+                return Solve(Kernel(hyper, start.cycle, categorical), inputs, start.z, mask, jitter)
+            kernel = Kernel(
+                hyper._replace(rows=hyper.rows.gather(1, rows)), start.cycle, categorical
+            )
+            return Solve(kernel, inputs.take(rows), start.z.gather(1, rows), mask.gather(1, rows))
 
         hyper, tokens = start.hyper, torch.zeros_like(description)
-        for code in self.round_code:
+        for number, code in enumerate(self.round_code, 1):
+            seen = sample if number < self.rounds else None
             with torch.no_grad():
-                columns, task, rows = (part.to(like) for part in read_evidence(solve(hyper)))
+                columns, task, rows = (part.to(like) for part in read_evidence(solve(hyper, seen)))
             news = torch.cat([self.read_task(task)[:, None], self.read_column(columns)], 1)
             tokens = tokens + description + news + code
             if outputs > 1:
@@ -96,12 +106,14 @@ class KernelPath(nn.Module):
             tokens = self.norm(self.transformer(tokens))
 
             row_step = self.step_row(self.read_row(rows) + self.brief_rows(tokens[:, :1]))[..., 0]
+            if seen is not None:  # a row's own noise waits until every row is looked at
+                row_step = torch.zeros_like(hyper.rows)
             hyper = Hyper(
                 (hyper.columns + self.step_column(tokens[:, 1:])).clamp(_LEAST, _MOST),
                 (hyper.shared + self.step_task(tokens[:, 0])).clamp(_LEAST, _MOST),
                 (hyper.rows + row_step - masked_mean(row_step, mask, 1, True)).clamp(-3, 7),
             )
-        last = solve(hyper, JITTER if log_noise is None else FINE_JITTER)
+        last = solve(hyper, None, JITTER if log_noise is None else FINE_JITTER)
         return Refined(last, tokens[:, 0], tokens[:, 1:])
 
     def _describe(self, inputs: Inputs, mask: Tensor, categorical: Tensor, start: Start) -> Tensor:

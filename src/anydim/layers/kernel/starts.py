@@ -102,6 +102,17 @@ def choose_start(
     )
 
 
+def extend(start: Start, y: Tensor, mask: Tensor) -> Start:
+    """A start that was chosen on some of the rows, for all of them."""
+    y, mask = (part.repeat_interleave(VIEWS, 0) for part in (y, mask))
+    slopes = _log_slopes(start.warp, y, mask) - start.standard.std.log()
+    return start._replace(
+        z=start.standard(start.warp(y)) * mask * start.varies,
+        log_slope=masked_sum(slopes, mask, 1),
+        hyper=start.hyper._replace(rows=torch.zeros_like(y)),
+    )
+
+
 def _candidate_warps(y: Tensor, mask: Tensor) -> tuple[Warp, Tensor, Tensor]:
     """All the bends, whether the output varies, and each bend's handicap in nats."""
     symmetric, varies = symmetrising_warp(y[..., None], mask[..., None])
