@@ -65,9 +65,8 @@ def choose_start(
         """Factors, and each start and warp's evidence with the overall scale that suits it."""
         count = len(starts)
         kernel = Kernel(_hyper(starts.repeat(len(y), 1), inputs), cycle, categorical)
-        every = Solve(
-            kernel, inputs.repeat(count), *(v.repeat_interleave(count, 0) for v in (y, mask))
-        )
+        outputs, masks = (v.repeat_interleave(count, 0) for v in (y, mask))
+        every = Solve(kernel, inputs.repeat(count), outputs, masks)
         factor, log_det = (part.unflatten(0, (-1, count)) for part in (every.factor, every.log_det))
         misfit = torch.linalg.solve_triangular(factor, z[:, None], upper=False).square().sum(2)
         scale = (misfit + _PRIOR_ROWS) / (rows[..., None] + _PRIOR_ROWS)
