@@ -28,7 +28,7 @@ def curve_figure(
             lower = np.maximum(mean - error, mean / 3) if log else mean - error
             panel.fill_between(x, lower, mean + error, color=colour, alpha=0.15, lw=0)
         if log and any(runs.max() > 0 for runs in lines.values()):
-            panel.set_yscale("log", nonpositive="mask")
+            panel.set_yscale("log", nonpositive="clip")  # a line that reaches 0 leaves the panel
         panel.set_title(literal(title), fontsize=10)
     figure.supxlabel(x_label, fontsize=10)
     figure.supylabel(y_label, fontsize=10)
