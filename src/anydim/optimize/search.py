@@ -17,6 +17,7 @@ _CLIMBERS, _CLIMBS = 6, 3
 _STRIDES = np.array([0.15, 0.5, 1.5, 4.0])
 _ROWS_AT_ONCE = 512
 _ELBOW_ROOM = 0.04  # around a pending point, as a share of each range
+_TOO_CLOSE = 0.1  # as a share of that room
 _SAME = 1e-9
 
 
@@ -48,6 +49,8 @@ class Worth:
             gaps = (rows[:, None] - rows.new_tensor(self.pending)).nan_to_num().square()
             squared = gaps.clamp(max=1).mean(-1) / _ELBOW_ROOM**2
             worth = worth + (1e-12 - (-squared).expm1()).log().sum(-1)
+            # A model that is sure of one spot would outweigh any gentle penalty.
+            worth = worth - 1e15 * (squared < _TOO_CLOSE**2).any(-1)
         return worth.nan_to_num(-torch.inf)
 
 
