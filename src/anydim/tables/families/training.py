@@ -118,7 +118,10 @@ def train_family(
     final_steps = max(1, round(steps * _FINAL_SHARE))
     tasks = data.source(everyone.tolist(), origin, _JITTER)
     model = run("final", trials[0].model, tasks, steps=final_steps, decay=1.0, validation_batches=0)
-    model.family = data.family.model_copy(update={"spread": verdict.spread})
+    # A few held-out groups chose the weights and the spread, so both flatter the model.
+    margin = 1 + 1 / sum(map(len, folds))
+    spread = tuple(margin * factor for factor in verdict.spread)
+    model.family = data.family.model_copy(update={"spread": spread})
     if stages is not None:
         card = _card(data, verdict, start or (f"a new {arch}" if arch else "danp-gp"), steps, seed)
         folders.save(model, stages.parent, card=card, overwrite=True)
