@@ -74,6 +74,8 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
     noise_per_point: bool = False
     #: The latent draws that the model's paper scores it with.
     score_samples: int = 50
+    #: Muon's rate, unless the training sets one.
+    muon_rate: float = 0.003
 
     options: dict[str, Any]
     #: The columns and scaling of the table that the model was trained on, if it was.

@@ -13,6 +13,9 @@ from anydim.core.task import Points
 from anydim.layers.attention import Attention, SelfAttention
 from anydim.layers.mlp import mlp
 
+#: A `CrossEncoder`'s attention starts flat, and at the transformers' rate it is slow to sharpen.
+CROSS_MUON_RATE = 0.01
+
 
 def after_pooling(width: int, deeper: int) -> list[int]:
     """The sizes of the MLP that follows a mean: two layers, or three in a deeper model."""

@@ -7,12 +7,14 @@ from anydim.core.mixtures import LatentMixture
 from anydim.core.process import Query
 from anydim.core.task import Points
 from anydim.layers import CrossEncoder, GaussianDecoder, LatentHead, PoolingEncoder
-from anydim.layers.encoders import Lookup, after_pooling, decoder_layers
+from anydim.layers.encoders import CROSS_MUON_RATE, Lookup, after_pooling, decoder_layers
 from anydim.models.variational import LatentProcess, Objective
 
 
 class ANP(LatentProcess[Lookup]):
     """An NP in which each query attends to the context for its own summary r*."""
+
+    muon_rate = CROSS_MUON_RATE
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from anydim.core.process import Draws, NeuralProcess, Query
 from anydim.core.random import or_fresh
 from anydim.core.task import Points, Task
 from anydim.layers import Attention, CrossEncoder, GaussianDecoder, LatentHead, PoolingEncoder, mlp
-from anydim.layers.encoders import Lookup, after_pooling, decoder_layers
+from anydim.layers.encoders import CROSS_MUON_RATE, Lookup, after_pooling, decoder_layers
 from anydim.layers.heads import AttentiveDecoder, draw
 from anydim.models.variational import per_point_loss
 
@@ -44,6 +44,7 @@ class ANPPlusPlus(NeuralProcess[State]):
     """
 
     noise_per_point = True
+    muon_rate = CROSS_MUON_RATE
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from anydim.core.mixtures import LatentMixture
 from anydim.core.process import Draws, NeuralProcess, Query
 from anydim.core.task import Points
 from anydim.layers import CrossEncoder, GaussianDecoder, PoolingEncoder, mlp
-from anydim.layers.encoders import Lookup, after_pooling, decoder_layers
+from anydim.layers.encoders import CROSS_MUON_RATE, Lookup, after_pooling, decoder_layers
 
 
 class Summary(NamedTuple):
@@ -20,6 +20,7 @@ class AttentiveBase(NeuralProcess):
     """The layers that CANP, BANP and MPANP share: y* ~ N(decoder(x*, r*, r))."""
 
     attentive_values = True
+    muon_rate = CROSS_MUON_RATE
 
     def __init__(
         self,

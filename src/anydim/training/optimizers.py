@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import AdamW, Optimizer
 
+from anydim.core.process import NeuralProcess
 from anydim.training.settings import Settings
 
 # A thinner matrix reads raw data or writes a prediction, and orthogonalising it does harm.
@@ -69,7 +70,7 @@ def _orthogonalise(stack: Tensor) -> Tensor:
     return x
 
 
-def make_optimizers(model: nn.Module, settings: Settings) -> list[Optimizer]:
+def make_optimizers(model: NeuralProcess, settings: Settings) -> list[Optimizer]:
     hidden: list[Tensor] = []
     rest: list[Tensor] = []
     for parameter in model.parameters():
@@ -78,7 +79,8 @@ def make_optimizers(model: nn.Module, settings: Settings) -> list[Optimizer]:
             (hidden if is_hidden and settings.optimizer == "muon" else rest).append(parameter)
     optimizers: list[Optimizer] = []
     if hidden:
-        optimizers.append(Muon(hidden, settings.muon_rate, settings.weight_decay))
+        rate = model.muon_rate if settings.muon_rate is None else settings.muon_rate
+        optimizers.append(Muon(hidden, rate, settings.weight_decay))
     if rest:
         decay = settings.weight_decay
         optimizers.append(AdamW(rest, settings.learning_rate, weight_decay=decay, fused=True))

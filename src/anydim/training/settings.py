@@ -16,7 +16,8 @@ class Settings(BaseModel):
     optimizer: Literal["muon", "adam"] = "muon"
     #: Adam's rate. Under Muon it applies to everything but the hidden matrices.
     learning_rate: NonNegativeFloat = 1e-3
-    muon_rate: NonNegativeFloat = 3e-3
+    #: By default the model's own.
+    muon_rate: NonNegativeFloat | None = None
     weight_decay: NonNegativeFloat = 0.0
     #: The shares of the run spent warming up and, at its end, decaying to zero.
     warmup: float = Field(default=0.02, ge=0, le=1)
