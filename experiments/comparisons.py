@@ -1,4 +1,4 @@
-"""Experiments that give a table: rows of models, columns of tasks, and claims about them."""
+"""Experiments that give a table: rows of models and columns of tasks."""
 
 import itertools
 import time
@@ -14,7 +14,6 @@ from anydim.core.mixtures import Mixture
 from anydim.core.random import seeded
 from anydim.tasks.source import TEST, stream
 
-LOWER_IS_BETTER = {"crps", "mae", "rmse", "rmsce", "mace", "miscalibration_area", "seconds"}
 ORACLE, BLIND = "Oracle", "Ignores x"
 NDP_BATCHES = 2
 
@@ -32,19 +31,17 @@ def scores(lab, recipe):
         with suppress(NotRun):
             found = [_scored(lab, run, seed, column["test"]) for seed in seeds]
             own = jackknives[row, title] = np.array([one["model"][metric] for one in found])
-            cell = _estimate(own) | {"run": run, "batches": own.shape[1], "seeds": list(seeds)}
+            cell = estimate(own) | {"run": run, "batches": own.shape[1], "seeds": list(seeds)}
             cell["steps"] = lab.reports(run, 0)[-1]["step"]
             if "oracle" in found[0] and metric in found[0]["oracle"]:
                 oracle = np.array([one["oracle"][metric] for one in found])
-                cell["gap"] = _estimate(oracle - own)
+                cell["gap"] = estimate(oracle - own)
                 if own.shape[1] > NDP_BATCHES or lab.budget_name == "smoke":
-                    cells[ORACLE, title] = _estimate(oracle)
+                    cells[ORACLE, title] = estimate(oracle)
                     if recipe.get("blind"):
-                        cells[BLIND, title] = _estimate(np.array([found[0]["blind"]]))
+                        cells[BLIND, title] = estimate(np.array([found[0]["blind"]]))
             cells[row, title] = cell
-    return _table(recipe, cells) | {
-        "claims": [judge(c, recipe, jackknives) for c in recipe.get("claims", []) if "row" in c]
-    }
+    return _table(cells) | {"jackknives": jackknives}
 
 
 def timing(lab, recipe):
@@ -66,7 +63,7 @@ def timing(lab, recipe):
         with suppress(NotRun):
             seconds = lab.kept(lab.folder(run, 0).parent / "timing.json", measure)
             cells[row, title] = {"value": seconds, "run": run, "steps": steps}
-    return _table(recipe, cells)
+    return _table(cells)
 
 
 def _axes(recipe):
@@ -74,7 +71,7 @@ def _axes(recipe):
     return recipe["rows"].items(), columns.items()
 
 
-def _table(recipe, cells):
+def _table(cells):
     if not cells:
         raise NotRun("no cell")
     return {
@@ -138,41 +135,9 @@ def _std_ratio(model, task):
     return float((std.cpu() / exact)[exact > 1.5 * model.min_std].log().mean().nan_to_num().exp())
 
 
-def _estimate(left_out):
+def estimate(left_out):
     """From (seeds, batches) jackknife values."""
     seeds, batches = left_out.shape
     variance = (batches - 1) * left_out.mean(0).var()
     variance += left_out.mean(1).var(ddof=1) / seeds if seeds > 1 else 0
     return {"value": round(left_out.mean(), 4), "error": round(variance**0.5, 4)}
-
-
-def judge(claim, recipe, jackknives):
-    """`row` beats each of `than` in each of `columns`, or with `alike` does not differ from them.
-
-    A difference within two standard errors is a tie.
-    """
-    columns, outcomes = dict(_axes(recipe)[1]), {"better": 0, "tie": 0, "worse": 0, "not run": 0}
-    for other, title in itertools.product(claim["than"], claim.get("columns", columns)):
-        own, rival = jackknives.get((claim["row"], title)), jackknives.get((other, title))
-        if own is None or rival is None:
-            outcomes["not run"] += 1
-            continue
-        if own.shape == rival.shape:
-            gain, error = _estimate(own - rival).values()
-        else:
-            (a, a_error), (b, b_error) = _estimate(own).values(), _estimate(rival).values()
-            gain, error = a - b, np.hypot(a_error, b_error)
-        gain *= -1 if columns[title].get("metric") in LOWER_IS_BETTER else 1
-        outcomes["tie" if abs(gain) <= 2 * error else "better" if gain > 0 else "worse"] += 1
-    better, tie, worse, missing = outcomes.values()
-    if not better + tie + worse:
-        verdict = "not run"
-    elif claim.get("alike"):
-        verdict = "did not hold" if better + worse else "held"
-    else:
-        verdict = (
-            "did not hold" if worse else "held" if not tie else "held in part" if better else "tie"
-        )
-    if missing and verdict != "not run":
-        verdict += ", where run"
-    return {"text": claim["text"], "verdict": verdict, "comparisons": outcomes}

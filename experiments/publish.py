@@ -21,7 +21,10 @@ def page(recipes, results):
             claim["text"]: claim["verdict"] for claim in found.get(name, {}).get("claims", [])
         }
         for claim in recipe.get("claims", []):
-            unjudged = "see the result" if name in found and "row" not in claim else "not run"
+            # A claim that no comparison of cells settles has our reading of it, for each budget.
+            unjudged = "not run"
+            if name in found and "row" not in claim:
+                unjudged = claim.get(found[name]["budget"], "see the result")
             lines.append(
                 f"| {claim['text']} | `{name}` | {verdicts.get(claim['text'], unjudged)} |"
             )

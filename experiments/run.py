@@ -11,6 +11,7 @@ from pathlib import Path
 
 import comparisons
 import figures
+from claims import judge
 from lab import HERE, SETUP, Lab, NotRun, commit, hardware
 from publish import publish
 from searches import searches
@@ -53,6 +54,16 @@ def run(lab, name, results):
         # CelebA's terms forbid passing its faces on, so such a picture stays with the runs.
         found["picture"] = not recipe.get("private")
         save_figure(figure, (results if found["picture"] else lab.out) / f"{name}.png")
+    path = results / f"{name}.json"
+    if "cells" in found:
+        cells = _with_earlier_cells(found["cells"], path, lab.budget_name)
+        jackknives = found.pop("jackknives", {})
+        found["cells"] = list(cells.values())
+        found["claims"] = [
+            judge(claim, recipe, cells, jackknives)
+            for claim in recipe.get("claims", [])
+            if "row" in claim
+        ]
     used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", json.dumps(recipe))]
     about = {
         "recipe": f"experiments/recipes/{name}.toml",
@@ -61,9 +72,15 @@ def run(lab, name, results):
         "commit": commit(),
         "stand_ins": [note for task in used if (note := lab.entries(task)[0].get("stand_in"))],
     }
-    (results / f"{name}.json").write_text(
-        json.dumps(about | found, indent=1, ensure_ascii=False) + "\n"
-    )
+    path.write_text(json.dumps(about | found, indent=1, ensure_ascii=False) + "\n")
+
+
+def _with_earlier_cells(cells, path, budget):
+    """A table can be filled a part at a time, on machines that share no checkpoints."""
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    kept = earlier["cells"] if earlier.get("budget") == budget else []
+    kept = [{"commit": earlier["commit"]} | cell for cell in kept]
+    return {(cell["row"], cell["column"]): cell for cell in [*kept, *cells]}
 
 
 def main():

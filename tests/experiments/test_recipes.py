@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import run as runner
-from comparisons import judge
+from claims import judge
 from icu import Pressure, read_vitals
 from lab import HERE, Lab
 from PIL import Image
@@ -78,7 +78,17 @@ def test_a_claim_is_judged_by_its_paired_difference(rng, gain, metric, verdict):
     shared, own = 100 * rng.normal(size=(1, 50)), 0.001 * rng.normal(size=(1, 50))
     jackknives = {("a", "task"): shared + own + gain, ("b", "task"): shared}
     recipe = {"rows": {}, "columns": {"task": {"metric": metric}}}
-    assert judge({"text": "", "row": "a", "than": ["b"]}, recipe, jackknives)["verdict"] == verdict
+    claim = {"text": "", "row": "a", "than": ["b"]}
+    assert judge(claim, recipe, dict.fromkeys(jackknives), jackknives)["verdict"] == verdict
+
+
+def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path):
+    for machine, only in (("first", "^tnp@"), ("second", "^danp@")):
+        lab = Lab("smoke", tmp_path, tmp_path / machine, only=f"{only}rbf-1d")
+        runner.run(lab, "danp-table-16", tmp_path)
+    result = json.loads((tmp_path / "danp-table-16.json").read_text())
+    assert {cell["row"] for cell in result["cells"]} == {"TNP", "DANP", "Oracle"}
+    assert result["claims"][0]["comparisons"]["not run"] == 8
 
 
 def test_mimics_own_events_are_read(tmp_path):
