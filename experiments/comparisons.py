@@ -92,7 +92,7 @@ def _scored(lab, run, seed, test):
         size, samples = {1: "line", 2: "plane"}.get(width, "wide"), lab.budget.get("samples")
         if getattr(source, "counts", None) == "anp-test":
             size, samples = "grid", lab.budget.get("grid_samples", samples)
-        count = lab.budget["test_batches"][size]
+        count = lab.budget["test_batches"][lab.entries(test)[0].get("batches", size)]
         if run.startswith("ndp") and lab.budget_name != "paper":
             count = NDP_BATCHES
         found = anydim.compare({"": model}, source, batches=count, samples=samples)

@@ -19,7 +19,7 @@ from anydim.tasks.source import TRAINING, VALIDATION
 HERE = Path(__file__).parent
 SETUP = tomllib.loads((HERE / "setup.toml").read_text())
 GP_NAME = re.compile(r"(rbf|matern|both)-(\d+)d")
-NOTES = ("test", "original", "deeper", "stand_in", "shots")
+NOTES = ("test", "original", "deeper", "stand_in", "shots", "batches")
 REPORTS = 20
 
 
