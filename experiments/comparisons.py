@@ -35,7 +35,8 @@ def scores(lab, recipe):
             cell["steps"] = lab.reports(run, 0)[-1]["step"]
             if "oracle" in found[0] and metric in found[0]["oracle"]:
                 oracle = np.array([one["oracle"][metric] for one in found])
-                cell["gap"] = estimate(oracle - own)
+                if metric == "target_ll":
+                    cell["gap"] = estimate(oracle - own)
                 if own.shape[1] > NDP_BATCHES or lab.budget_name == "smoke":
                     cells[ORACLE, title] = estimate(oracle)
                     if recipe.get("blind"):

@@ -1,7 +1,10 @@
 """Experiments that give a picture. Each returns a figure."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
+from lab import NotRun
 from sklearn.decomposition import PCA
 
 from anydim.core.random import seeded
@@ -25,23 +28,26 @@ def functions(lab, recipe):
                     task.xc[:1], task.yc[:1], samples=8, generator=seeded(0)
                 )
                 p = posterior.predict(GRID)
-            x, y = (
-                torch.cat(pair, 1)[0, :, 0] for pair in ((task.xc, task.xt), (task.yc, task.yt))
-            )
             band = (end.flatten().cpu() for end in p.interval(0.9))
             panel.fill_between(GRID.flatten(), *band, color=BLUE, alpha=0.15, lw=0)
             for draw in p.draws:
                 panel.plot(GRID.flatten(), draw.mean.flatten().cpu(), color=BLUE, lw=0.6)
-            panel.plot(x.sort().values, y[x.argsort()], "--", color=ORANGE, lw=0.9)
-            panel.plot(task.xc[0], task.yc[0], "*", color=INK, ms=5)
+            dot = 1 if task.xt.shape[1] > 100 else 4
+            panel.plot(task.xt[0], task.yt[0], ".", color=ORANGE, ms=dot, label="targets")
+            panel.plot(task.xc[0], task.yc[0], "*", color=INK, ms=5, label="context")
             panel.set_title(row, fontsize=10)
+    axes[0].legend(frameon=False, fontsize=8)
     return figure
 
 
 def pictures(lab, recipe):
     """A row for each example: the truth, the context, then what each model makes of it."""
-    models = {name: lab.model(run) for name, run in recipe["rows"].items()}
-    grid = []
+    models, grid = {}, []
+    for name, run in recipe["rows"].items():
+        with suppress(NotRun):
+            models[name] = lab.model(run)
+    if not models:
+        raise NotRun("no model")
     for number, (tasks, known) in enumerate(recipe["examples"]):
         source = lab.source(tasks, test=True)
         image = source.images[number * 997 % len(source.images)]

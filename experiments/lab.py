@@ -11,7 +11,7 @@ import torch
 
 import anydim
 from anydim.core.files import atomic
-from anydim.core.random import seeded
+from anydim.core.random import integer, seeded
 from anydim.models.registry import ARCHITECTURES
 from anydim.tasks import fixed, from_spec
 from anydim.tasks.source import TRAINING, VALIDATION
@@ -19,7 +19,7 @@ from anydim.tasks.source import TRAINING, VALIDATION
 HERE = Path(__file__).parent
 SETUP = tomllib.loads((HERE / "setup.toml").read_text())
 GP_NAME = re.compile(r"(rbf|matern|both)-(\d+)d")
-NOTES = ("test", "original", "deeper", "stand_in", "shots", "batches")
+NOTES = ("test", "original", "deeper", "stand_in", "shots", "batches", "ordered")
 REPORTS = 20
 
 
@@ -148,7 +148,8 @@ class Lab:
     def _fine_tune(self, run, seed):
         """On a few fixed batches, keeping the weights that do best on a few more."""
         base, tasks = run.removesuffix(":frozen").split(">")
-        source, shots = self.source(tasks), self.entries(tasks)[0].get("shots", 10)
+        source, entry = self.source(tasks), self.entries(tasks)[0]
+        few = fixed(source, entry.get("shots", 10), seed, TRAINING)
         model = anydim.adapt(
             self.model(base, seed), freeze=run.endswith(":frozen"), seed=seed, **self.sizes(tasks)
         )
@@ -156,7 +157,7 @@ class Lab:
         return self._run(
             run,
             model,
-            fixed(source, shots, seed, TRAINING),
+            few if entry.get("ordered") else _split_afresh(few),
             validation=source,
             validation_batches=min(steps, 10),
             patience=REPORTS // 4,
@@ -171,6 +172,20 @@ class Lab:
         out = self.folder(run, settings["seed"])
         anydim.train(model, tasks, out=out, resume=True, report_every=every, **settings)
         return model
+
+
+def _split_afresh(batches):
+    """The same points, dealt anew into context and targets. A fixed split is soon memorised."""
+
+    def draw(generator):
+        task = batches[integer(0, len(batches), generator)]
+        points = task.context + task.targets
+        order = torch.randperm(points.x.shape[1], generator=generator, device=generator.device)
+        c, t = order.cpu().split([task.xc.shape[1], task.xt.shape[1]])
+        x, y, mask = points.x, points.y, points.mask
+        return anydim.Task(x[:, c], y[:, c], x[:, t], y[:, t], mask[:, c], mask[:, t])
+
+    return draw
 
 
 def commit():
