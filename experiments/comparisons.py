@@ -3,6 +3,7 @@
 import itertools
 import time
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,7 +22,6 @@ NDP_BATCHES = 2
 def scores(lab, recipe):
     """Each cell's metric with its standard error over test batches and seeds."""
     cells, jackknives = {}, {}
-    seeds = lab.seeds(recipe)
     for (row, template), (title, column) in itertools.product(*_axes(recipe)):
         if title in recipe.get("omit", {}).get(lab.budget_name, {}).get(row, ()):
             continue
@@ -29,9 +29,10 @@ def scores(lab, recipe):
         run += column.get("suffix", "") if ">" in run else ""
         metric = column.get("metric", "target_ll")
         with suppress(NotRun):
-            found = [_scored(lab, run, seed, column["test"]) for seed in seeds]
+            found = lab.by_seed(recipe, partial(_scored, lab, run, test=column["test"]))
             own = jackknives[row, title] = np.array([one["model"][metric] for one in found])
-            cell = estimate(own) | {"run": run, "batches": own.shape[1], "seeds": list(seeds)}
+            cell = estimate(own) | {"run": run, "batches": own.shape[1]}
+            cell["seeds"] = list(range(len(found)))
             cell["steps"] = lab.reports(run, 0)[-1]["step"]
             if "oracle" in found[0] and metric in found[0]["oracle"]:
                 oracle = np.array([one["oracle"][metric] for one in found])

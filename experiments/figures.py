@@ -1,6 +1,7 @@
 """Experiments that give a picture. Each returns a figure."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
@@ -105,16 +106,20 @@ def latents(lab, recipe):
 
 def learning(lab, recipe):
     """Negative log-likelihood on held-out tasks during training."""
-    curves, seeds = {}, lab.seeds(recipe)
+
+    def history(run, seed):
+        lab.model(run, seed)
+        return lab.reports(run, seed)
+
+    curves = {}
     for side in ("target", "context"):
         for title, tasks in recipe["columns"].items():
-            lines = curves[f"{title}, {side}"] = {}
+            lines = {}
             for row, template in recipe["rows"].items():
-                for seed in seeds:
-                    lab.model(template.format(tasks), seed)
-                reports = [lab.reports(template.format(tasks), seed) for seed in seeds]
+                reports = lab.by_seed(recipe, partial(history, template.format(tasks)))
                 lines[row] = -np.array(
                     [[report[f"{side}_ll"] for report in run] for run in reports]
                 )
+            curves[f"{title}, {side} ({min(map(len, lines.values()))} seed(s))"] = lines
     steps = np.array([report["step"] for report in reports[0]])
     return curve_figure(curves, "training steps", "negative log-likelihood", False, steps)

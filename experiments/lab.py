@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,6 +47,14 @@ class Lab:
         return range(
             1 if self.budget_name == "smoke" else recipe.get("seeds", self.budget["seeds"])
         )
+
+    def by_seed(self, recipe, make):
+        """`make(seed)` for each of the recipe's seeds, up to the first that was not run."""
+        made = [make(0)]
+        with suppress(NotRun):
+            for seed in self.seeds(recipe)[1:]:
+                made.append(make(seed))
+        return made
 
     def folder(self, run, seed):
         name = run.replace(">", "--").replace(":", "-")

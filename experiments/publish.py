@@ -43,7 +43,7 @@ def publish(recipes, results):
 def _section(name, recipe, result):
     steps = sorted({cell["steps"] for cell in result.get("cells", []) if "steps" in cell})
     facts = f"`{name}` at the `{result['budget']}` budget, on {result['hardware']}"
-    facts += f"; {' or '.join(f'{count:,}' for count in steps)} steps." if steps else "."
+    facts += f"; {_span(steps)} steps." if steps else "."
     lines = [" ".join([facts, *result["stand_ins"], recipe.get("note", "")]).strip()]
     if "cells" in result:
         cells = {(cell["row"], cell["column"]): cell for cell in result["cells"]}
@@ -55,14 +55,22 @@ def _section(name, recipe, result):
             )
             if any(key[0] == row for key in cells):
                 absent = "" if row in (ORACLE, BLIND) else "not run"  # only GP tasks have those
-                texts = (_cell(cells.get((row, t)), published.get(t), absent) for t in titles)
+                texts = (
+                    _cell(cells.get((row, t)), published.get(t), absent, recipe) for t in titles
+                )
                 lines.append(f"| {row} | {' | '.join(texts)} |")
     if result.get("picture"):
         lines += ["", f"![{recipe['title']}](../experiments/results/{name}.png)"]
     return lines
 
 
-def _cell(cell, published, absent):
+def _span(counts):
+    if len(counts) > 2:
+        return f"{counts[0]:,} to {counts[-1]:,}"
+    return " or ".join(f"{count:,}" for count in counts)
+
+
+def _cell(cell, published, absent, recipe):
     if cell is None:
         text = absent
     elif "error" not in cell:
@@ -71,4 +79,6 @@ def _cell(cell, published, absent):
         text = f"{cell['value']:.3f} ± {cell['error']:.3f}"
         if "gap" in cell:
             text += f", gap {cell['gap']['value']:.3f} ± {cell['gap']['error']:.3f}"
+        if "seeds" in cell and len(cell["seeds"]) < recipe.get("seeds", 1):
+            text += f" ({len(cell['seeds'])} of {recipe['seeds']} seeds)"
     return text if published is None else f"{text} [{published:g}]"
