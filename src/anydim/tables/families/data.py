@@ -22,6 +22,7 @@ from anydim.tasks.groups import Forecast, Groups
 
 # Wider than the GP tasks': a family's members differ by a small part of their whole range.
 _Y_DEVIATION = 1.0
+_FEWEST_TO_CALIBRATE = 10
 _FEWEST_GROUPS = 4
 
 
@@ -104,9 +105,8 @@ class FamilyData:
     def folds(self, seed: int) -> list[np.ndarray]:
         """The groups to hold out: a fifth of them, or with few, each third in turn."""
         units = np.random.default_rng(seed).permutation(self.units.max() + 1)
-        parts = (
-            np.array_split(units, 3) if len(units) < 24 else [units[: min(len(units) // 5, 300)]]
-        )
+        fifth = units[: min(len(units) // 5, 300)]
+        parts = [fifth] if len(fifth) >= _FEWEST_TO_CALIBRATE else np.array_split(units, 3)
         return [np.flatnonzero(np.isin(self.units, part)) for part in parts]
 
 
