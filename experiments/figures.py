@@ -120,6 +120,6 @@ def learning(lab, recipe):
                 lines[row] = -np.array(
                     [[report[f"{side}_ll"] for report in run] for run in reports]
                 )
-            curves[f"{title}, {side} ({min(map(len, lines.values()))} seed(s))"] = lines
+            curves[f"{title}, {side} (seeds: {min(map(len, lines.values()))})"] = lines
     steps = np.array([report["step"] for report in reports[0]])
     return curve_figure(curves, "training steps", "negative log-likelihood", False, steps)

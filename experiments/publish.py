@@ -17,9 +17,7 @@ def page(recipes, results):
     }
     lines = ["", "## Claims", "", "| Claim | Experiment | Here |", "|---|---|---|"]
     for name, recipe in recipes.items():
-        verdicts = {
-            claim["text"]: claim["verdict"] for claim in found.get(name, {}).get("claims", [])
-        }
+        verdicts = {claim["text"]: _tally(claim) for claim in found.get(name, {}).get("claims", [])}
         for claim in recipe.get("claims", []):
             # A claim that no comparison of cells settles has our reading of it, for each budget.
             unjudged = "not run"
@@ -38,6 +36,12 @@ def page(recipes, results):
 def publish(recipes, results):
     path = HERE.parent / "docs" / "papers.md"
     path.write_text(path.read_text().partition(MARKER)[0] + MARKER + page(recipes, results))
+
+
+def _tally(claim):
+    """The verdict, and the comparisons behind it unless they all agree."""
+    counts = [f"{count} {kind}" for kind, count in claim["comparisons"].items() if count]
+    return claim["verdict"] + (f" ({', '.join(counts)})" if len(counts) > 1 else "")
 
 
 def _section(name, recipe, result):
@@ -61,6 +65,8 @@ def _section(name, recipe, result):
                 lines.append(f"| {row} | {' | '.join(texts)} |")
     if result.get("picture"):
         lines += ["", f"![{recipe['title']}](../experiments/results/{name}.png)"]
+    elif recipe.get("private"):
+        lines += ["", "The picture shows CelebA's faces, so it stays with the runs."]
     return lines
 
 

@@ -64,7 +64,8 @@ def run(lab, name, results):
             for claim in recipe.get("claims", [])
             if "row" in claim
         ]
-    used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", json.dumps(recipe))]
+    named = json.dumps(found.get("cells", recipe))
+    used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", named)]
     about = {
         "recipe": f"experiments/recipes/{name}.toml",
         "budget": lab.budget_name,
