@@ -123,8 +123,8 @@ def _left_out(values):
 
 
 def _blind(task):
-    """The score of knowing each task's scale and nothing else: the oracle, far from all data."""
-    prior = task.oracle(task.xt + 1e3)
+    """The score of knowing each task's scale and nothing else: the oracle, given no context."""
+    prior = task.oracle.func(task.xc[:, :0], task.yc[:, :0], task.xt)
     blind = Mixture(prior.mean[..., None], prior.std.clamp(min=0.1)[..., None])
     return float(log_likelihood(blind, task.yt))
 

@@ -7,10 +7,14 @@ import pandas as pd
 import pytest
 import run as runner
 from claims import judge
+from comparisons import _blind
 from icu import Pressure, read_vitals
 from lab import HERE, Lab
 from PIL import Image
 from publish import MARKER, page
+
+from anydim.core.random import seeded
+from anydim.tasks.gp import GP
 
 
 def make_data(folder, rng):
@@ -89,6 +93,12 @@ def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path):
     result = json.loads((tmp_path / "danp-table-16.json").read_text())
     assert {cell["row"] for cell in result["cells"]} == {"TNP", "DANP", "Oracle"}
     assert result["claims"][0]["comparisons"]["not run"] == 8
+
+
+def test_ignoring_x_scores_alike_under_any_kernel():
+    tasks = (GP(kernel=kernel, scale=(1, 1), batch_size=64) for kernel in ("rbf", "periodic"))
+    standard_normal = -0.5 * np.log(2 * np.pi * np.e)
+    assert [_blind(draw(seeded(0))) for draw in tasks] == pytest.approx([standard_normal] * 2, 0.1)
 
 
 def test_mimics_own_events_are_read(tmp_path):
