@@ -6,6 +6,7 @@ import pytest
 from optuna.testing import pytest_samplers
 
 from anydim.integrations.optuna import AnydimSampler
+from anydim.optimize.optimizer import Optimizer
 
 WORKER = """
 import sys, optuna, torch
@@ -51,6 +52,25 @@ def test_running_trials_are_not_repeated():
     study.optimize(lambda trial: min(trial.suggest_float("a", 0, 9), float("inf")), 6, n_jobs=2)
     values = sorted(study.ask().suggest_float("a", 0, 9) for _ in range(3))
     assert values[1] - values[0] > 0.01 < values[2] - values[1]
+
+
+def test_a_point_that_another_worker_took_meanwhile_is_not_repeated(monkeypatch):
+    study = optuna.create_study(sampler=AnydimSampler(seed=0))
+    study.optimize(lambda trial: trial.suggest_float("a", 0, 9), 5)
+    ask, taken = Optimizer.ask, []
+
+    def overtaken(self, **options):
+        points = ask(self, **options)
+        if not taken:
+            taken.append(points[0]["a"])
+            study.enqueue_trial(points[0])
+            study.ask().suggest_float("a", 0, 9)
+            rival = study.trials[-1]._trial_id
+            study._storage.set_trial_system_attr(rival, "anydim:plan", points[0])
+        return points
+
+    monkeypatch.setattr(Optimizer, "ask", overtaken)
+    assert study.ask().suggest_float("a", 0, 9) != taken[0]
 
 
 @pytest.mark.parametrize("name", ["sqlite:///{}/study.db", "{}/study.log"])

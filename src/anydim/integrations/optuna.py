@@ -61,8 +61,14 @@ class AnydimSampler(BaseSampler):
         if not search_space:
             return {}
         enqueued = trial.system_attrs.get("fixed_params", {})
-        point = self._suggest(study, trial, search_space, enqueued, needs=list(search_space))
-        study._storage.set_trial_system_attr(trial._trial_id, _PLAN, point)
+        # Workers that think at the same time can pick the same point. Each writes its plan before
+        # it reads the others', so at least one of them notices and thinks again.
+        while True:
+            known = _other_plans(study, trial)
+            point = self._suggest(study, trial, search_space, enqueued, needs=list(search_space))
+            study._storage.set_trial_system_attr(trial._trial_id, _PLAN, point)
+            if point in known or point not in _other_plans(study, trial):
+                break
         return {name: search_space[name].to_external_repr(value) for name, value in point.items()}
 
     def sample_independent(
@@ -111,6 +117,11 @@ class AnydimSampler(BaseSampler):
         optimizer.pending = pending
         fixed = {name: v for name, v in _internal(space, given).items() if v is not None}
         return optimizer.ask(fixed=fixed)[0]
+
+
+def _other_plans(study: Study, trial: FrozenTrial) -> list[Point | None]:
+    others = (other for other in study.get_trials(False) if other.number != trial.number)
+    return [other.system_attrs.get(_PLAN) for other in others]
 
 
 def _parameter(distribution: BaseDistribution) -> Parameter:
