@@ -27,7 +27,7 @@ def runnable(page):
 def test_a_page_runs(page, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(training, "HELD_OUT_BATCHES", 2)
+    monkeypatch.setattr(training, "HELD_OUT_BATCHES", 3)
     monkeypatch.setattr(registry, "ARCHITECTURES", dict(registry.ARCHITECTURES))
     names = {}
     for language, file, code in runnable(page):
