@@ -37,6 +37,8 @@ class Lab:
     device: str = "cpu"
     #: Only runs that match this are trained and scored. Those finished earlier always count.
     only: str = ""
+    #: The hardware behind the results that `kept` has given out.
+    machines: set = field(default_factory=set)
     _sources: dict = field(default_factory=dict)
 
     @property
@@ -92,13 +94,15 @@ class Lab:
             raise NotRun(run)
 
     def kept(self, path, compute):
-        """`compute()`'s result with the commit that made it, from `path` if it is there."""
+        """`compute()`'s result, from `path` if it is there. The file records what made it."""
         if not path.exists():
-            result = compute()
+            record = {"commit": commit(), "hardware": hardware(self.device), "result": compute()}
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic(path) as scratch:
-                scratch.write_text(json.dumps({"commit": commit(), "result": result}))
-        return json.loads(path.read_text())["result"]
+                scratch.write_text(json.dumps(record))
+        record = json.loads(path.read_text())
+        self.machines.add(record["hardware"])
+        return record["result"]
 
     def reports(self, run, seed):
         lines = (self.folder(run, seed) / "metrics.jsonl").read_text().splitlines()

@@ -47,6 +47,7 @@ RECIPES = {
 
 def run(lab, name, results):
     recipe = RECIPES[name]
+    lab.machines.clear()
     found = KINDS[recipe.get("kind", "scores")](lab, recipe)
     found = found if isinstance(found, dict) else {"figure": found}
     results.mkdir(parents=True, exist_ok=True)
@@ -55,8 +56,13 @@ def run(lab, name, results):
         found["picture"] = not recipe.get("private")
         save_figure(figure, (results if found["picture"] else lab.out) / f"{name}.png")
     path = results / f"{name}.json"
+    machines = lab.machines or {hardware(lab.device)}
     if "cells" in found:
-        cells = _with_earlier_cells(found["cells"], path, lab.budget_name)
+        earlier = _earlier(path, lab.budget_name)
+        kept = [{"commit": earlier["commit"]} | cell for cell in earlier["cells"]]
+        cells = {(cell["row"], cell["column"]): cell for cell in [*kept, *found["cells"]]}
+        if len(cells) > len(found["cells"]):
+            machines |= set(earlier["hardware"].split(" and "))
         jackknives = found.pop("jackknives", {})
         found["cells"] = list(cells.values())
         found["claims"] = [
@@ -69,19 +75,17 @@ def run(lab, name, results):
     about = {
         "recipe": f"experiments/recipes/{name}.toml",
         "budget": lab.budget_name,
-        "hardware": hardware(lab.device),
+        "hardware": " and ".join(sorted(machines)),
         "commit": commit(),
         "stand_ins": [note for task in used if (note := lab.entries(task)[0].get("stand_in"))],
     }
     path.write_text(json.dumps(about | found, indent=1, ensure_ascii=False) + "\n")
 
 
-def _with_earlier_cells(cells, path, budget):
+def _earlier(path, budget):
     """A table can be filled a part at a time, on machines that share no checkpoints."""
     earlier = json.loads(path.read_text()) if path.exists() else {}
-    kept = earlier["cells"] if earlier.get("budget") == budget else []
-    kept = [{"commit": earlier["commit"]} | cell for cell in kept]
-    return {(cell["row"], cell["column"]): cell for cell in [*kept, *cells]}
+    return earlier if earlier.get("budget") == budget else {"cells": []}
 
 
 def main():

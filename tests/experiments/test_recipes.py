@@ -86,13 +86,15 @@ def test_a_claim_is_judged_by_its_paired_difference(rng, gain, metric, verdict):
     assert judge(claim, recipe, dict.fromkeys(jackknives), jackknives)["verdict"] == verdict
 
 
-def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path):
+def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path, monkeypatch):
     for machine, only in (("first", "^tnp@"), ("second", "^danp@")):
+        monkeypatch.setattr("lab.hardware", lambda device, name=machine: name)
         lab = Lab("smoke", tmp_path, tmp_path / machine, only=f"{only}rbf-1d")
         runner.run(lab, "danp-table-16", tmp_path)
     result = json.loads((tmp_path / "danp-table-16.json").read_text())
     assert {cell["row"] for cell in result["cells"]} == {"TNP", "DANP", "Oracle"}
     assert result["claims"][0]["comparisons"]["not run"] == 8
+    assert result["hardware"] == "first and second"
 
 
 def test_ignoring_x_scores_alike_under_any_kernel():
