@@ -101,7 +101,7 @@ class Lab:
             with atomic(path) as scratch:
                 scratch.write_text(json.dumps(record))
         record = json.loads(path.read_text())
-        self.machines.add(record["hardware"])
+        self.machines.add(record.get("hardware", "unrecorded hardware"))
         return record["result"]
 
     def reports(self, run, seed):

@@ -97,6 +97,13 @@ def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path, monkeypat
     assert result["hardware"] == "first and second"
 
 
+def test_a_kept_result_that_names_no_hardware_is_reused(tmp_path):
+    (tmp_path / "scores.json").write_text('{"commit": null, "result": 7}')
+    lab = Lab("smoke", tmp_path, tmp_path)
+    assert lab.kept(tmp_path / "scores.json", pytest.fail) == 7
+    assert lab.machines == {"unrecorded hardware"}
+
+
 def test_ignoring_x_scores_alike_under_any_kernel():
     tasks = (GP(kernel=kernel, scale=(1, 1), batch_size=64) for kernel in ("rbf", "periodic"))
     standard_normal = -0.5 * np.log(2 * np.pi * np.e)
