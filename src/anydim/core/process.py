@@ -40,7 +40,9 @@ class Draws:
         return uniform(shape, own, 1e-7, 1 - 1e-7).to(like).movedim(0, 2).expand(-1, *like.shape)
 
     def normal_by_point(self, like: Tensor) -> Tensor:
-        return torch.special.ndtri(self.uniform_by_point(like.float())).to(like)
+        distinct = like[:1] if self.shared else like
+        noise = torch.special.ndtri(self.uniform_by_point(distinct.float()))
+        return noise.to(like).expand(-1, *like.shape)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,11 @@ def _attend_along_batch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor
     return ((logits.softmax(1) * mask)[:, :, None] * v).sum(1).permute(3, 2, 0, 1)
 
 
+def _for_each_draw(*parts: Tensor) -> list[Tensor]:
+    batch = max(map(len, parts))
+    return [part if len(part) == batch else part.tile(batch // len(part), 1, 1) for part in parts]
+
+
 def checked_heads(width: int, heads: int) -> int:
     if width < 1 or width % heads:
         raise AnydimError(f"an attention width must be a multiple of {heads}, not {width}")
@@ -78,7 +83,8 @@ class Attention(nn.Module):
         mask: Tensor | None = None,
         rotate: Callable[[Tensor], Tensor] = lambda tokens: tokens,
     ) -> Tensor:
-        q, k, v = self.query(queries), self.key(keys), self.value(values)
+        """Where draws are stacked along the batch, a part that they share may be given once."""
+        q, k, v = _for_each_draw(self.query(queries), self.key(keys), self.value(values))
         h = self.norm1(q + attend(rotate(q), rotate(k), v, self.heads, mask, q.shape[-1] ** -0.5))
         return self.norm2(h + self.activation(self.mix(h)))
 

@@ -129,12 +129,10 @@ class ANPPlusPlus(NeuralProcess[State]):
         """
         if state.c is None:
             raise UnsupportedError("this ANP++ was built with local_latents=False")
-        draws = len(state.c)
-        queries, keys = (self.locate(at).repeat(draws, 1, 1) for at in (x, state.context.x))
-        mask = state.context.mask.repeat(draws, 1)
-        local = self.local_attention(queries, keys, state.c.flatten(0, 1), mask).unflatten(
-            0, (draws, -1)
-        )
+        draws, context = len(state.c), state.context
+        queries, keys, mask = self.locate(x), self.locate(context.x), context.mask.repeat(draws, 1)
+        local = self.local_attention(queries, keys, state.c.flatten(0, 1), mask)
+        local = local.unflatten(0, (draws, -1))
         return self.join(torch.cat([local, state.z[:, :, None].expand_as(local)], -1))
 
     def _latents(self, points: Points, first: int | None = None, pooled: bool = False) -> Latents:

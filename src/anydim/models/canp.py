@@ -46,7 +46,7 @@ class AttentiveBase(NeuralProcess):
     def encodings(self, summary: Summary, x: Tensor) -> tuple[Tensor, Tensor]:
         """r* and r at the queries `x`. A summary of several draws gives them a leading axis."""
         draws = len(summary.pooled) // len(x)
-        local = self.cross(x.repeat(draws, 1, 1), summary.lookup)
+        local = self.cross(x, summary.lookup)
         return local.unflatten(0, (draws, -1)), summary.pooled[:, None].unflatten(0, (draws, -1))
 
 

@@ -26,6 +26,12 @@ class Features(NamedTuple):
     pooled: Tensor
     mask: Tensor
 
+    def after(self, shared: "Features") -> "Features":
+        """Each draw's points, following those that all draws share."""
+        draws = len(self.mask) // len(shared.mask)
+        pairs = zip(shared, self, strict=True)
+        return Features(*(torch.cat([torch.cat([first] * draws), own], 1) for first, own in pairs))
+
 
 class Imagine(nn.Module):
     """Exchangeable pseudo-features from noise E and features R: A(E, H, H), with H = A(E, R, R)."""
@@ -72,7 +78,8 @@ class MPANP(AttentiveBase):
         )
 
     def encode(self, context: Points, draws: Draws) -> Summary:
-        return self._summary(*self._real_and_imagined(context, draws))
+        real, imagined = self._real_and_imagined(context, draws)
+        return self._summary(imagined.after(real))
 
     def decode(self, state: Summary, query: Query) -> LatentMixture:
         return self.decoder(query.x, *self.encodings(state, query.x))
@@ -82,30 +89,28 @@ class MPANP(AttentiveBase):
         context, scored = self.split(task)
         draws = Draws(self.train_samples, or_fresh(generator))
         real, imagined = self._real_and_imagined(context, draws)
-        once = Features(*(part[: len(context.x)] for part in real))
         marginal, amortised, pseudo = (
-            self.decode(self._summary(*parts), Query(scored.x, scored.mask))
-            for parts in ([real, imagined], [once], [imagined])
+            self.decode(self._summary(features), Query(scored.x, scored.mask))
+            for features in (imagined.after(real), real, imagined)
         )
         total = marginal.joint_log_prob(scored.labels) + amortised.joint_log_prob(scored.labels)
         total = total + self.pseudo_weight * pseudo.draw_log_prob(scored.labels).sum(1).mean(-1)
         return per_point_loss(total, scored)
 
     def _real_and_imagined(self, context: Points, draws: Draws) -> tuple[Features, Features]:
-        """Both with the draws stacked along the batch."""
+        """The imagined one has the draws stacked along the batch."""
         keys, values, mask = self.cross.remember(context)
-        looked_up = torch.cat([keys, values], -1).repeat(draws.count, 1, 1)
-        pooled = self.pool.features(context).repeat(draws.count, 1, 1)
+        real = Features(torch.cat([keys, values], -1), self.pool.features(context), mask)
         mask = mask.repeat(draws.count, 1)
         first, second = (draws.normal_by_point(keys).flatten(0, 1) for _ in range(2))
-        return Features(looked_up, pooled, mask), Features(
-            self.imagine_looked_up(first, looked_up, mask),
-            self.imagine_pooled(second, pooled, mask),
+        return real, Features(
+            self.imagine_looked_up(first, real.looked_up, mask),
+            self.imagine_pooled(second, real.pooled, mask),
             mask,
         )
 
-    def _summary(self, *contexts: Features) -> Summary:
-        looked_up, pooled, mask = (torch.cat(parts, 1) for parts in zip(*contexts, strict=True))
+    def _summary(self, features: Features) -> Summary:
+        looked_up, pooled, mask = features
         keys, values = looked_up.chunk(2, -1)
         return Summary(
             Lookup(keys, values, mask), self.after_pool(masked_mean(pooled, mask[..., None], 1))
