@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 import anydim
 from anydim.core.random import normal, seeded
-from anydim.layers.attention import attend
+from anydim.layers.attention import Attention, attend
 
 
 def stock_copy(ours):
@@ -43,3 +43,10 @@ def test_the_path_for_tiny_sets_equals_fused_attention():
     bias = torch.zeros(5, 3).masked_fill(~mask, -torch.inf)
     assert_close(attend(q, k, v, 8, mask), attend(q, k, v, 8, bias))
     assert attend(q, k, v, 8, mask)[3].abs().sum() == 0
+
+
+def test_a_part_that_the_draws_share_may_be_given_once():
+    layer, once, drawn = Attention(8, 8, 8, 8), torch.randn(2, 5, 8), torch.randn(6, 5, 8)
+    repeated = once.repeat(3, 1, 1)
+    assert_close(layer(once, once, drawn), layer(repeated, repeated, drawn))
+    assert_close(layer(drawn, once, once), layer(drawn, repeated, repeated))
