@@ -85,9 +85,12 @@ class Lab:
         """The run's trained model. An unfinished run resumes."""
         folder = self.folder(run, seed)
         if (folder / "config.json").exists():
-            return anydim.load(folder, self.device)
-        self.require(run)
-        return self._fine_tune(run, seed) if ">" in run else self._train(run, seed)
+            model = anydim.load(folder, self.device)
+        else:
+            self.require(run)
+            model = self._fine_tune(run, seed) if ">" in run else self._train(run, seed)
+        self.kept(folder / "trained-on.json", dict)  # a figure may be drawn on another machine
+        return model
 
     def require(self, run):
         if not re.search(self.only, run):

@@ -97,6 +97,13 @@ def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path, monkeypat
     assert result["hardware"] == "first and second"
 
 
+def test_a_figure_names_the_machine_that_trained_its_model(tmp_path, monkeypatch):
+    for machine in ("first", "second"):
+        monkeypatch.setattr("lab.hardware", lambda device, name=machine: name)
+        runner.run(Lab("smoke", tmp_path, tmp_path), "anp++-figure-2b", tmp_path)
+    assert json.loads((tmp_path / "anp++-figure-2b.json").read_text())["hardware"] == "first"
+
+
 def test_a_kept_result_that_names_no_hardware_is_reused(tmp_path):
     (tmp_path / "scores.json").write_text('{"commit": null, "result": 7}')
     lab = Lab("smoke", tmp_path, tmp_path)
