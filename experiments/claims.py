@@ -1,15 +1,19 @@
 """Whether a paper's claim held in our results."""
 
 import itertools
+import math
 from collections import Counter
-
-import numpy as np
-from comparisons import estimate
 
 LOWER_IS_BETTER = {"crps", "mae", "rmse", "rmsce", "mace", "miscalibration_area"}
 
 
-def judge(claim, recipe, cells, jackknives):
+def judge(recipe, cells):
+    """A verdict on each of the recipe's claims that compares rows, from the table's cells alone."""
+    by_place = {(cell["row"], cell["column"]): cell for cell in cells}
+    return [_judge(claim, recipe, by_place) for claim in recipe.get("claims", []) if "row" in claim]
+
+
+def _judge(claim, recipe, cells):
     """`row` beats each of `than` in each of `columns`, or with `alike` does not differ from them.
 
     A difference within two standard errors is a tie.
@@ -20,7 +24,7 @@ def judge(claim, recipe, cells, jackknives):
         if own not in cells or rival not in cells:
             outcomes["not run"] += 1
             continue
-        gain, error = _difference(own, rival, cells, jackknives)
+        gain, error = _difference(cells[own], cells[rival])
         column = recipe["columns"][title]
         if isinstance(column, dict) and (
             "problem" in column or column.get("metric") in LOWER_IS_BETTER
@@ -30,15 +34,14 @@ def judge(claim, recipe, cells, jackknives):
     return {"text": claim["text"], "verdict": _verdict(claim, outcomes), "comparisons": outcomes}
 
 
-def _difference(own, rival, cells, jackknives):
-    """Paired by test batch if both runs are at hand; else through the oracle, if there is one."""
-    a, b = jackknives.get(own), jackknives.get(rival)
-    if a is not None and b is not None and a.shape == b.shape:
-        return estimate(a - b).values()
-    a, b = cells[own], cells[rival]
-    if "gap" in a and "gap" in b:
-        a, b = b["gap"], a["gap"]
-    return a["value"] - b["value"], np.hypot(a["error"], b["error"])
+def _difference(own, rival):
+    """By the gaps where there is an oracle, since they leave out how hard the test tasks were.
+
+    Pairing the two runs by test batch would give errors far below what another seed changes.
+    """
+    if "gap" in own and "gap" in rival:
+        own, rival = rival["gap"], own["gap"]
+    return own["value"] - rival["value"], math.hypot(own["error"], rival["error"])
 
 
 def _verdict(claim, outcomes):

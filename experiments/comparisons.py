@@ -21,7 +21,7 @@ NDP_BATCHES = 2
 
 def scores(lab, recipe):
     """Each cell's metric with its standard error over test batches and seeds."""
-    cells, jackknives = {}, {}
+    cells = {}
     for (row, template), (title, column) in itertools.product(*_axes(recipe)):
         if title in recipe.get("omit", {}).get(lab.budget_name, {}).get(row, ()):
             continue
@@ -30,7 +30,7 @@ def scores(lab, recipe):
         metric = column.get("metric", "target_ll")
         with suppress(NotRun):
             found = lab.by_seed(recipe, partial(_scored, lab, run, test=column["test"]))
-            own = jackknives[row, title] = np.array([one["model"][metric] for one in found])
+            own = np.array([one["model"][metric] for one in found])
             cell = estimate(own) | {"run": run, "batches": own.shape[1]}
             cell["seeds"] = list(range(len(found)))
             cell["steps"] = lab.reports(run, 0)[-1]["step"]
@@ -43,7 +43,7 @@ def scores(lab, recipe):
                     if recipe.get("blind"):
                         cells[BLIND, title] = estimate(np.array([found[0]["blind"]]))
             cells[row, title] = cell
-    return _table(cells) | {"jackknives": jackknives}
+    return _table(cells)
 
 
 def timing(lab, recipe):
@@ -82,7 +82,7 @@ def _table(cells):
 
 
 def _scored(lab, run, seed, test):
-    """Each metric with each test batch left out in turn, from which any paired error follows."""
+    """Each metric with each test batch left out in turn, from which its standard error follows."""
 
     def compute():
         lab.require(run)

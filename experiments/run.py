@@ -63,13 +63,8 @@ def run(lab, name, results):
         cells = {(cell["row"], cell["column"]): cell for cell in [*kept, *found["cells"]]}
         if len(cells) > len(found["cells"]):
             machines |= set(earlier["hardware"].split(" and "))
-        jackknives = found.pop("jackknives", {})
         found["cells"] = list(cells.values())
-        found["claims"] = [
-            judge(claim, recipe, cells, jackknives)
-            for claim in recipe.get("claims", [])
-            if "row" in claim
-        ]
+        found["claims"] = judge(recipe, found["cells"])
     named = json.dumps(found.get("cells", recipe))
     used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", named)]
     about = {

@@ -16,6 +16,8 @@ from publish import MARKER, page
 from anydim.core.random import seeded
 from anydim.tasks.gp import GP
 
+A_BEATS_B = {"text": "", "row": "a", "than": ["b"]}
+
 
 def make_data(folder, rng):
     for name in ("images", "icu", "hpo", "hpo-b", "celeba/img_align_celeba"):
@@ -76,14 +78,33 @@ def test_the_docs_show_the_committed_results():
 
 @pytest.mark.parametrize(
     ("gain", "metric", "verdict"),
-    [(1, "target_ll", "held"), (1, "crps", "did not hold"), (1e-3, "target_ll", "tie")],
+    [(1.1, "target_ll", "held"), (1.1, "crps", "did not hold"), (0.9, "target_ll", "tie")],
 )
-def test_a_claim_is_judged_by_its_paired_difference(rng, gain, metric, verdict):
-    shared, own = 100 * rng.normal(size=(1, 50)), 0.001 * rng.normal(size=(1, 50))
-    jackknives = {("a", "task"): shared + own + gain, ("b", "task"): shared}
-    recipe = {"rows": {}, "columns": {"task": {"metric": metric}}}
-    claim = {"text": "", "row": "a", "than": ["b"]}
-    assert judge(claim, recipe, dict.fromkeys(jackknives), jackknives)["verdict"] == verdict
+def test_a_difference_within_two_standard_errors_is_a_tie(gain, metric, verdict):
+    cells = [
+        {"row": "a", "column": "task", "value": gain, "error": 0.3},
+        {"row": "b", "column": "task", "value": 0, "error": 0.4},
+    ]
+    recipe = {"columns": {"task": {"metric": metric}}, "claims": [A_BEATS_B]}
+    assert judge(recipe, cells)[0]["verdict"] == verdict
+
+
+def test_gaps_to_the_oracle_settle_what_the_scores_leave_open():
+    cells = [
+        {"row": row, "column": "task", "value": -gap, "error": 1}
+        | {"gap": {"value": gap, "error": 0.01}}
+        for row, gap in (("a", 0.1), ("b", 0.2))
+    ]
+    recipe = {"columns": {"task": "rbf-1d"}, "claims": [A_BEATS_B]}
+    assert judge(recipe, cells)[0]["verdict"] == "held"
+
+
+def test_the_committed_verdicts_follow_from_the_committed_cells():
+    results = {path.stem: json.loads(path.read_text()) for path in runner.RESULTS.glob("*.json")}
+    tables = {name: result for name, result in results.items() if "cells" in result}
+    assert tables
+    for name, table in tables.items():
+        assert table["claims"] == judge(runner.RECIPES[name], table["cells"]), name
 
 
 def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path, monkeypatch):
