@@ -14,7 +14,7 @@ import anydim
 from anydim.core.metrics import log_likelihood
 from anydim.core.mixtures import Mixture
 from anydim.core.random import seeded
-from anydim.tasks import fixed
+from anydim.training.scoring import score_oracle
 
 #: A cell keeps its score on this many parts of the test tasks, by which rows are paired.
 BLOCKS = 20
@@ -75,17 +75,15 @@ def _scored(lab, run, seed, how):
 
     def compute():
         lab.require(run)
-        source = lab.source_of(how["tasks"])
-        model, tasks = lab.model(run, seed), fixed(source, how["batches"])
-        found = anydim.compare(
-            {"": model}, tasks, samples=how["samples"], likelihood=how["likelihood"]
-        )
-        own = _lists(found.models[""])
+        model, tasks = lab.model(run, seed), lab.test_tasks(how)
+        options = {"samples": how["samples"], "likelihood": how["likelihood"]}
+        own = _lists(anydim.score(model, tasks, **options))
         result = {"model": own, "parameters": sum(p.numel() for p in model.parameters())}
-        for oracle in found.oracles.values():
-            result |= {"oracle": _lists(oracle), "blind": _left_out(list(map(_blind, tasks)))}
-        if getattr(source, "counts", None) == "anp-test":
-            if found.oracles:
+        if tasks[0].oracle:
+            name = f"oracle-{fingerprint(how['tasks'], how['batches'], model.min_std)}.json"
+            result |= lab.kept(lab.home / name, lambda: _references(tasks, model.min_std))
+        if how["tasks"][0].get("counts") == "anp-test":
+            if tasks[0].oracle:
                 own["std_ratio"] = _left_out([_std_ratio(model, task) for task in tasks])
             if model.options.get("local_latents"):
                 own["swap_cost"] = _left_out([swap_cost(model, task) for task in tasks])
@@ -94,6 +92,13 @@ def _scored(lab, run, seed, how):
     result = lab.kept(lab.folder(run, seed) / f"scores-{fingerprint(how)}.json", compute)
     lab.credit(run, seed)
     return result
+
+
+def _references(tasks, floor):
+    return {
+        "oracle": _lists(score_oracle(tasks, floor)),
+        "blind": _left_out(list(map(_blind, tasks))),
+    }
 
 
 def _lists(found):

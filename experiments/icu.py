@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from anydim import Task
-from anydim.core.random import integer
+from anydim.core.random import integer, on_cpu
 from anydim.tasks import Source
 
 #: Each signal's plausible range. The paper gives no scaling; this range becomes [−1, 1].
@@ -68,6 +68,7 @@ class Pressure(Source):
         return [torch.tensor(rows).float() for rows in stays if len(rows) >= FEWEST_ROWS]
 
     def __call__(self, generator):
+        device, generator = generator.device, on_cpu(generator)
         length, problems = integer(FEWEST_ROWS, MOST_ROWS, generator), []
         for _ in range(self.batch_size):
             rows = self.stays[integer(0, len(self.stays), generator)]
@@ -77,7 +78,7 @@ class Pressure(Source):
                 clock = self.inputs.index("minutes")
                 rows[:, clock] = (rows[:, clock] - rows[now - 1, clock]) / 1440
             problems.append((rows[:now, :-1], rows[:now, -1:], rows[now:, :-1], rows[now:, -1:]))
-        return Task.ragged(*zip(*problems, strict=True)).to(generator.device)
+        return Task.ragged(*zip(*problems, strict=True)).to(device)
 
 
 def _read_chartevents(path):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 from plan import HERE, Plan, fingerprint
@@ -38,7 +39,8 @@ class Lab:
     #: The hardware and the commits behind the results that `kept` has given out.
     machines: set = field(default_factory=set)
     commits: set = field(default_factory=set)
-    _sources: dict = field(default_factory=dict)
+    #: Task sources and test sets, which a process keeps from one job to the next.
+    _drawn: ClassVar[dict] = {}
 
     @property
     def budget(self):
@@ -72,10 +74,15 @@ class Lab:
         return self.source_of(self.plan.specs(name, test))
 
     def source_of(self, specs):
-        if (key := fingerprint(specs)) not in self._sources:
+        if (key := fingerprint(str(self.data), specs)) not in self._drawn:
             specs = [self._located(spec) for spec in specs]
-            self._sources[key] = from_spec(specs if len(specs) > 1 else specs[0])
-        return self._sources[key]
+            self._drawn[key] = from_spec(specs if len(specs) > 1 else specs[0])
+        return self._drawn[key]
+
+    def test_tasks(self, how):
+        if (key := fingerprint(str(self.data), how["tasks"], how["batches"])) not in self._drawn:
+            self._drawn[key] = fixed(self.source_of(how["tasks"]), how["batches"])
+        return self._drawn[key]
 
     def model(self, run, seed=0):
         """The run's trained model. An unfinished run resumes."""
@@ -194,7 +201,9 @@ class Lab:
         print(f"training {run}, seed {settings['seed']}", flush=True)
         every = max(2, settings["steps"] // REPORTS)
         out = self.folder(run, settings["seed"])
-        anydim.train(model, tasks, out=out, resume=True, report_every=every, **settings)
+        # Full precision on a GPU too, so that a table's rows compare wherever each was trained.
+        settings |= {"report_every": every, "bfloat16": False}
+        anydim.train(model, tasks, out=out, resume=True, **settings)
         return model
 
 

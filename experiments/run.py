@@ -4,19 +4,24 @@ Whatever is finished is reused, between experiments too, and an interrupted run 
 """
 
 import argparse
+import itertools
 import json
+import multiprocessing
 import re
 import tomllib
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import comparisons
 import figures
 import results
+import torch
 from claims import NOT_HELD
 from lab import Lab, NotRun, hardware
-from plan import HERE, LONGER, SETUP, Plan
+from plan import HERE, LONGER, SETUP, Plan, run_of
 from publish import publish
 from searches import searches
 
@@ -88,6 +93,37 @@ def run(lab, name, folder, longer=False):
     results.write(path, about | found)
 
 
+def prepare(lab, names, jobs, longer=False):
+    """Train and score in `jobs` processes. Each takes a run with all that is fine-tuned from it."""
+    work = {}
+    for name in names:
+        recipe = RECIPES[name]
+        # What is timed must have the machine to itself.
+        if recipe.get("kind", "scores") in ("scores", "searches") and "equal_compute" not in recipe:
+            stored = results.read(RESULTS / f"{name}.json", recipe, lab.plan) if longer else None
+            failed = (
+                [c["weakest"] for c in stored["claims"] if c["verdict"] == NOT_HELD]
+                if stored
+                else []
+            )
+            parts = [(1, recipe), *((LONGER, _narrowed(recipe, pair)) for pair in failed)]
+            for stretch, part in parts:
+                for row, title in itertools.product(part["rows"], part["columns"]):
+                    if re.search(lab.only, run := run_of(part, row, title)):
+                        cell = _narrowed(part, {"row": row, "than": None, "column": title})
+                        work.setdefault((stretch, run.split(">")[0]), []).append(cell)
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, context, torch.set_num_threads, (1,)) as pool:
+        list(pool.map(partial(_prepare, lab), work, work.values()))
+
+
+def _prepare(lab, key, cells):
+    lab = replace(lab, plan=replace(lab.plan, stretch=key[0]))
+    for cell in cells:
+        with suppress(NotRun):
+            _measure(lab, cell)
+
+
 def _measure(lab, recipe):
     lab = replace(lab, plan=lab.plan.for_recipe(recipe))
     found = KINDS[recipe.get("kind", "scores")](lab, recipe)
@@ -98,9 +134,13 @@ def _measure(lab, recipe):
 
 
 def _longer(lab, recipe, pair):
+    lab = replace(lab, plan=replace(lab.plan, stretch=LONGER))
+    return _measure(lab, _narrowed(recipe, pair))["cells"]
+
+
+def _narrowed(recipe, pair):
     rows = {row: run for row, run in recipe["rows"].items() if row in (pair["row"], pair["than"])}
-    narrowed = recipe | {"rows": rows, "columns": {(t := pair["column"]): recipe["columns"][t]}}
-    return _measure(replace(lab, plan=replace(lab.plan, stretch=LONGER)), narrowed)["cells"]
+    return recipe | {"rows": rows, "columns": {(t := pair["column"]): recipe["columns"][t]}}
 
 
 def _command(lab, name, longer):
@@ -126,6 +166,7 @@ def main(arguments=None):
         "--only", default="", metavar="REGEX", help="start only the runs that match"
     )
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--jobs", type=int, default=1, help="runs to train at once")
     parser.add_argument(
         "--longer",
         action="store_true",
@@ -142,6 +183,8 @@ def main(arguments=None):
         return
     lab = Lab(Plan(args.budget, args.original), args.data, args.out, args.device, args.only)
     folder = args.out / "smoke-results" if args.budget == "smoke" else RESULTS
+    if args.jobs > 1:
+        prepare(lab, args.names or RECIPES, args.jobs, args.longer)
     for name in args.names or RECIPES:
         try:
             run(lab, name, folder, args.longer)

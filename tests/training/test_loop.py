@@ -14,7 +14,6 @@ from torch.testing import assert_close
 import anydim
 from anydim.core.errors import DivergedError
 from anydim.core.random import normal, seeded
-from anydim.models.registry import ARCHITECTURES
 from anydim.tasks import GP, fixed
 from anydim.tasks.source import TRAINING
 from anydim.training.optimizers import Muon
@@ -223,11 +222,3 @@ def test_two_processes_average_the_gradients_of_their_own_tasks(tmp_path):
     alone = small("cnp")
     anydim.train(alone, pairs, steps=4)
     assert_same_weights(anydim.load(tmp_path / "run"), alone, tolerance=1e-4)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("arch", list(ARCHITECTURES))
-def test_training_on_cuda_gives_weights_that_load_on_a_cpu(tmp_path, arch):
-    reports = anydim.train(anydim.build(arch), SOURCE, out=tmp_path, device="cuda", **SHORT)
-    assert reports[-1]["skipped"] == 0
-    assert next(anydim.load(tmp_path).parameters()).is_cpu

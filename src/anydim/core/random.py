@@ -21,6 +21,11 @@ def or_fresh(generator: Generator | None) -> Generator:
     return generator
 
 
+def on_cpu(generator: Generator) -> Generator:
+    """For many small draws that Python reads, each of which would wait for a GPU."""
+    return generator if generator.device.type == "cpu" else seeded(integer(0, 2**62, generator))
+
+
 def normal(shape: Sequence[int], generator: Generator, like: Tensor | None = None) -> Tensor:
     """Standard normal draws, with the dtype and device of `like` if it is given."""
     draws = torch.randn(tuple(shape), generator=generator, device=generator.device)

@@ -43,6 +43,7 @@ class DANP(LatentProcess[Memory]):
     `aggregator=False` puts TNP's embedding in its place, which ties the model to `x_dim`, `y_dim`.
     """
 
+    capturable = True
     abilities = frozenset({"missing"})
 
     def __init__(

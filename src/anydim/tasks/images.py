@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 
 from anydim.core.errors import AnydimError
 from anydim.core.notices import notify
-from anydim.core.random import integer, uniform
+from anydim.core.random import integer, on_cpu, uniform
 from anydim.core.schema import Canvas
 from anydim.core.task import Task
 from anydim.tasks.image_files import Split, as_mask, has_splits, open_picture, read_images
@@ -38,7 +38,7 @@ def nearest_first(positions: Tensor, missing: Tensor, generator: Generator) -> T
     """The known pixels in a random order that favours those next to a missing one."""
     known = (~missing).nonzero()[:, 0]
     distance = torch.cdist(positions[known], positions[missing]).amin(1)
-    return known[(distance.square() * uniform([len(known)], generator).cpu()).argsort()]
+    return known[(distance.square() * uniform([len(known)], generator)).argsort()]
 
 
 class Images(Source):
@@ -91,6 +91,7 @@ class Images(Source):
         return Canvas(size=max(self.images.shape[1:3]), extent=self.extent)
 
     def __call__(self, generator: Generator) -> Task:
+        device, generator = generator.device, on_cpu(generator)
         size, targets = _counts(self.context_points, self.targets, generator)
         problems = []
         for _ in range(self.batch_size):
@@ -98,7 +99,7 @@ class Images(Source):
             seen, asked = self._split(x, size, generator)
             problems.append((x[seen], y[seen], x[asked[:targets]], y[asked[:targets]]))
         xc, yc, xt, yt = zip(*problems, strict=True)
-        return Task.ragged(xc, yc, xt, yt).to(generator.device)
+        return Task.ragged(xc, yc, xt, yt).to(device)
 
     def points(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """All of a picture's inputs and outputs."""
@@ -107,7 +108,7 @@ class Images(Source):
         )
 
     def _split(self, x: Tensor, size: int, generator: Generator) -> tuple[Tensor, Tensor]:
-        order = uniform([len(x)], generator).argsort().cpu()
+        order = uniform([len(x)], generator).argsort()
         if self.context == "random":
             size = min(size, len(x) - 1)
             return order[:size], order[size:]
@@ -124,7 +125,7 @@ class Images(Source):
             side = integer(0, 4, generator)
             return x[:, side % 2] * (1 if side < 2 else -1) > 0
         if self.context == "hole":
-            reach = self.extent * uniform([2], generator, 0.2, 0.8).cpu().square()
+            reach = self.extent * uniform([2], generator, 0.2, 0.8).square()
             return ((x[:, :2] - x[integer(0, len(x), generator), :2]).abs() <= reach).all(1)
         return self._mask.repeat(len(x) // len(self._mask))
 

@@ -15,7 +15,7 @@ from torch import Generator, Tensor
 from anydim.core.costs import centred, tamed
 from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
-from anydim.core.random import integer, uniform
+from anydim.core.random import integer, on_cpu, uniform
 from anydim.core.task import Task
 from anydim.tasks.image_files import Split
 from anydim.tasks.images import DataPath
@@ -86,6 +86,7 @@ class Tuning(Source):
         return chosen
 
     def __call__(self, generator: Generator) -> Task:
+        device, generator = generator.device, on_cpu(generator)
         sets = self.runs[integer(0, len(self.runs), generator)]
         low, high = self.context_points
         size = int(low * (high / low) ** float(uniform((), generator)))
@@ -94,19 +95,19 @@ class Tuning(Source):
             for _ in range(self.batch_size)
         ]
         xc, yc, xt, yt = zip(*problems, strict=True)
-        return Task.ragged(xc, yc, xt, yt).to(generator.device, torch.float32)
+        return Task.ragged(xc, yc, xt, yt).to(device, torch.float32)
 
     def _split(self, runs: Evaluations, size: int, generator: Generator) -> tuple[Tensor, ...]:
         x, costs = centred(torch.from_numpy(runs.x)), -torch.from_numpy(runs.y)
-        size, keys = min(size, len(x) - 1), uniform([len(x)], generator).cpu()
+        size, keys = min(size, len(x) - 1), uniform([len(x)], generator)
         order = keys.argsort()
         if uniform((), generator) < self.guided:
             ranks = (costs + 1e-12 * keys).argsort().argsort() / len(x)
             order[3:] = order[3:][(keys * (ranks + 0.03))[order[3:]].argsort()]
-        rest = order[size:][uniform([len(x) - size], generator).argsort().cpu()]
+        rest = order[size:][uniform([len(x) - size], generator).argsort()]
         seen, asked = order[:size], rest[: self.targets]
         if self.shuffle_columns:
-            x = x[:, uniform([x.shape[1]], generator).argsort().cpu()]
+            x = x[:, uniform([x.shape[1]], generator).argsort()]
         y = tamed(costs, costs[seen]).clamp(min=_BEYOND_THE_BEST)[:, None]
         return x[seen], y[seen], x[asked], y[asked]
 

@@ -35,18 +35,20 @@ class Muon(Optimizer):
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for matrix in group["params"]:
-                if matrix.grad is None:
-                    continue
-                if not self.state[matrix]:
-                    self.state[matrix]["velocity"] = torch.zeros_like(matrix)
-                velocity = self.state[matrix]["velocity"].lerp_(matrix.grad, 1 - group["momentum"])
-                ahead = matrix.grad.lerp(velocity, group["momentum"])
-                by_shape[matrix.shape].append((matrix, ahead))
+                if matrix.grad is not None:
+                    by_shape[matrix.shape].append(matrix)
+                    if not self.state[matrix]:
+                        self.state[matrix]["velocity"] = torch.zeros_like(matrix)
 
-            for (rows, columns), pairs in by_shape.items():
-                matrices, directions = zip(*pairs, strict=True)
+            for (rows, columns), matrices in by_shape.items():
+                gradients = [matrix.grad for matrix in matrices]
+                velocities = [self.state[matrix]["velocity"] for matrix in matrices]
+                torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+                directions = torch.stack(gradients).lerp_(
+                    torch.stack(velocities), group["momentum"]
+                )
                 rate = group["lr"] * max(1, rows / columns) ** 0.5
-                updates = _orthogonalise(torch.stack(directions).to(_fast_dtype(matrices[0])))
+                updates = _orthogonalise(directions.to(_fast_dtype(matrices[0])))
                 if group["weight_decay"]:
                     torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
                 torch._foreach_add_(matrices, updates.to(matrices[0]).unbind(), alpha=-rate)

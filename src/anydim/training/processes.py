@@ -24,10 +24,13 @@ def joined(device: torch.device) -> Iterator[Place]:
     """This process's place. A process group that the caller made is used, and left open."""
     starts_group = distributed.is_torchelastic_launched() and not distributed.is_initialized()
     if starts_group:
-        if device.type == "cuda":
-            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        gpus = torch.cuda.device_count() if device.type == "cuda" else 0
+        if gpus:
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % gpus)
             torch.cuda.set_device(device)
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        # One process cannot keep a GPU busy with a small network, but NCCL lets no two share one.
+        shared = int(os.environ["LOCAL_WORLD_SIZE"]) > gpus
+        distributed.init_process_group("gloo" if shared else "nccl")
     try:
         if distributed.is_initialized():
             yield Place(distributed.get_rank(), distributed.get_world_size(), device)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any, Literal, get_args
 
@@ -95,7 +94,7 @@ def compare(
                 generator = seeded(seed, number)
                 results[name].append(_score_model(model, task, samples, likelihood, generator))
             for floor in floors if task.oracle else []:
-                results[floor].append(_means(partial(_floored_oracle, task, floor), task, False))
+                results[floor].append(_oracle_means(task, floor))
 
     count = max(map(len, results.values()), default=0)
     if not count:
@@ -111,6 +110,11 @@ def compare(
             if len(results[floor]) == count
         },
     )
+
+
+def score_oracle(tasks: Iterable[Task], floor: float) -> Scores:
+    """The scores of the tasks' own oracles, under a floor on σ."""
+    return Scores([_oracle_means(t, floor) for t in tasks if t.targets.mask.any()], False, floor)
 
 
 def _is_joint(model: NeuralProcess, likelihood: Likelihood) -> bool:
@@ -139,10 +143,13 @@ def _score_model(
     }
 
 
-def _floored_oracle(task: Task, floor: float, at: Points) -> Predictive:
-    assert task.oracle is not None
-    exact = task.oracle(at.x)
-    return Mixture(exact.mean[..., None], exact.std.clamp(min=floor)[..., None])
+def _oracle_means(task: Task, floor: float) -> Means:
+    def predict(at: Points) -> Predictive:
+        assert task.oracle is not None
+        exact = task.oracle(at.x)
+        return Mixture(exact.mean[..., None], exact.std.clamp(min=floor)[..., None])
+
+    return _means(predict, task, False)
 
 
 def _means(predict: Callable[[Points], Predictive], task: Task, jointly: bool) -> Means:
