@@ -1,8 +1,9 @@
 """Improved Attentive Neural Processes (Suresh and Srinivasan, 2019)."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Generator, Tensor
 from torch.distributions import Normal, kl_divergence
 
@@ -10,7 +11,7 @@ from anydim.core.errors import UnsupportedError
 from anydim.core.masking import masked_mean, masked_sum
 from anydim.core.mixtures import LatentMixture
 from anydim.core.process import Draws, NeuralProcess, Query
-from anydim.core.random import or_fresh
+from anydim.core.random import or_fresh, uniform
 from anydim.core.task import Points, Task
 from anydim.layers import Attention, CrossEncoder, GaussianDecoder, LatentHead, PoolingEncoder, mlp
 from anydim.layers.encoders import CROSS_MUON_RATE, Lookup, after_pooling, decoder_layers
@@ -28,6 +29,8 @@ class State(NamedTuple):
     lookup: Lookup | None
     z: Tensor  # (draws, batch, width)
     c: Tensor | None  # (draws, batch, context points, width)
+    #: (batch, 1, 1), in training: the tasks that may use the deterministic path.
+    kept: Tensor | bool = True
 
 
 class ANPPlusPlus(NeuralProcess[State]):
@@ -38,6 +41,10 @@ class ANPPlusPlus(NeuralProcess[State]):
 
     As the paper prints it, q(c_i|D) reads the pooled summary of D, so in training no c_i is local:
     that is `local_kl="literal"`. The default reads point i's own feature within D.
+
+    The deterministic path r* carries what the c_i do, without their noise, so left alone the
+    decoder learns to ignore them. Training therefore hides r* from a share `path_dropout` of the
+    tasks, and starts the c_i narrow. With 0 it is the paper's.
 
     The paper's decoder lets queries see each other, so a prediction depends on where else one
     asks. With `consistent`, a query sees only itself and the context's locations.
@@ -59,6 +66,7 @@ class ANPPlusPlus(NeuralProcess[State]):
         deterministic: bool = True,
         local_kl: Literal["pointwise", "literal"] = "pointwise",
         consistent: bool = False,
+        path_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25,
         train_samples: int = 1,
         min_std: float = 0.1,
         score_context: bool = True,
@@ -67,13 +75,16 @@ class ANPPlusPlus(NeuralProcess[State]):
         self.local_kl, self.train_samples = local_kl, train_samples
         self.consistent = consistent and decoder_attention
         self.independent_queries = consistent or not decoder_attention
+        self.path_dropout = path_dropout * local_latents
         sizes = after_pooling(width, deeper)
 
         self.cross = CrossEncoder(x_dim, y_dim, width, deeper=deeper) if deterministic else None
         self.latent_encoder = PoolingEncoder(x_dim + y_dim, width, True, deeper)
         self.global_head = LatentHead(*sizes)
         self.local_head = LatentHead(*sizes) if local_latents else None
-        if local_latents:
+        if self.local_head is not None:
+            if path_dropout:
+                self.local_head.network[-1].bias.data[width:] -= 4  # type: ignore[index,operator]
             self.locate = mlp(x_dim, *sizes[1:])
             self.local_attention = Attention(width, width, width, width)
             self.join = mlp(2 * width, width, width)
@@ -92,7 +103,7 @@ class ANPPlusPlus(NeuralProcess[State]):
             x = torch.cat([x, context.x], 1)
         parts = [x, state.z[:, :, None]]
         if self.cross is not None:
-            parts.append(self.cross(x, state.lookup))
+            parts.append(self.cross(x, state.lookup) * state.kept)
         if state.c is not None:
             parts.append(self.local_path(state, x))
         if isinstance(self.decoder, AttentiveDecoder):
@@ -107,7 +118,11 @@ class ANPPlusPlus(NeuralProcess[State]):
         proposal = self._latents(
             context + task.targets, context.x.shape[1], self.local_kl == "literal"
         )
-        state = self._draw(context, proposal, Draws(self.train_samples, or_fresh(generator)))
+        generator = or_fresh(generator)
+        state = self._draw(context, proposal, Draws(self.train_samples, generator))
+        if self.training and self.path_dropout:
+            chance = uniform((len(context.x), 1, 1), generator).to(context.x)
+            state = state._replace(kept=chance >= self.path_dropout)
         prediction = self.decode(state, Query(scored.x, scored.mask))
 
         elbo = prediction.draw_log_prob(scored.labels).sum(1).mean(-1)
