@@ -329,6 +329,16 @@ def test_notices(runs):
         fitted.predict(Xq.assign(solvent="oil"))
 
 
+def test_grades_written_as_text_may_meet_a_word_later(rng):
+    X = pd.DataFrame({"grade": rng.choice(["9", "10", "11"], 30), "size": rng.random(30)})
+    fitted = Regressor().fit(X, X.grade.astype(int) + X["size"])
+    with pytest.warns(Notice, match="'grade' is a word such as 'other'"):
+        found = fitted.predict(pd.DataFrame({"grade": ["other", None, "11"], "size": 0.5}))
+    assert_allclose(found, [found[1], found[1], 11.5], atol=0.05)
+    with pytest.raises(AnydimError, match="'1O' is not a number"):
+        fitted.predict(pd.DataFrame({"grade": ["1O"], "size": 0.5}))
+
+
 @pytest.mark.parametrize(
     ("options", "X", "y", "message"),
     [

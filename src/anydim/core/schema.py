@@ -23,7 +23,7 @@ class Notation(_Record):
 class Column(_Record):
     name: str
     kind: Literal["number", "category", "time"]
-    #: A category's levels, in the order of their codes.
+    #: A category's levels, in the order of their codes; or the few texts that were read as numbers.
     levels: tuple[str, ...] = ()
     #: The calendar cycles, in days, that a time also enters as a sine and a cosine.
     periods: tuple[float, ...] = ()

@@ -31,6 +31,11 @@ def kind_of(cells: pd.Series) -> Kind:
     return "time" if fitting is dates else "number"
 
 
+def could_be_labels(cells: pd.Series) -> bool:
+    """Whether a few values recur, as grades and codes do."""
+    return cells.nunique() <= min(_FEW_LEVELS, len(cells) / 1.5)
+
+
 def is_measurement(cell: str) -> bool:
     return unit_in(cell.lstrip("~≈= ")) is not None or bool(dates_among([cell]))
 

@@ -147,7 +147,8 @@ def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Pr
     else:
         others = [group, split_by, *(str(column.name) for column in noises.values())]
         kinds = _choose_inputs(table, roles, [*targets, *filter(None, others)])
-    levels = {column.name: column.levels for column in family.inputs} if family else {}
+    known = family.inputs if family else ()
+    levels = {column.name: column.levels for column in known if column.kind == "category"}
     X = pd.DataFrame(
         {name: _input(table, name, kind, levels.get(name, ())) for name, kind in kinds.items()},
         y.index,

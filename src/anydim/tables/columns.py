@@ -12,9 +12,10 @@ from pandas.api import types
 
 from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
+from anydim.core.notices import notify
 from anydim.core.schema import Column, Notation, Scaling
 from anydim.files.dates import read_dates
-from anydim.files.kinds import explain_category, explain_numbers, kind_of
+from anydim.files.kinds import could_be_labels, explain_category, explain_numbers, kind_of
 from anydim.files.labels import filled
 from anydim.files.numerals import is_limit, read_numbers
 
@@ -72,6 +73,7 @@ def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[np.ndarray, 
             angles = 2 * np.pi * days / np.array(column.periods)
             part = np.hstack([days, np.sin(angles).round(12), np.cos(angles).round(12)])
         else:
+            values = _without_new_labels(values) if column.levels else values
             part = numbers(*_with_limits(values, column.notation))[:, None]
         parts.append(part)
         categorical += [column.kind == "category"] * part.shape[1]
@@ -155,6 +157,18 @@ def _with_limits(values: pd.Series, like: Notation | None) -> tuple[pd.Series, N
     return text, like.model_copy(update={"undetected": like.undetected or 0.0})
 
 
+def _without_new_labels(values: pd.Series) -> pd.Series:
+    """Grades written "9" to "12" may meet "other" later: a new level, of which nothing is known."""
+    text = level_names(values)
+    words = (text.notna() & ~text.str.contains(r"\d", na=False)).to_numpy()
+    if words.any():
+        notify(
+            f"in {words.sum()} of {len(text)} rows, {values.name!r} is a word such as "
+            f"{text[words].iloc[0]!r} where the labelled rows have numbers; it counts as blank"
+        )
+    return values.mask(words)
+
+
 def _as_series(series: Any) -> pd.Series:
     if series.dtype.is_numeric() or series.dtype in (nw.Datetime, nw.Duration):
         return pd.Series(series.to_numpy(), name=series.name or None)
@@ -194,7 +208,9 @@ def _describe_text(values: pd.Series) -> Column | None:
     name, text = str(values.name), _text(values)
     plain = pd.to_numeric(text, errors="coerce").notna()
     if plain.all():
-        return Column(name=name, kind="number")
+        texts = values.dropna().map(type).eq(str).all() and text.str.fullmatch(r"\d+").all()
+        levels = sorted(set(text)) if texts and could_be_labels(text) else ()
+        return Column(name=name, kind="number", levels=tuple(levels))
     if (kind := kind_of(text)) == "category" or (text := filled(text)).empty:
         explain_category(text)
         return None
