@@ -180,3 +180,8 @@ def test_frames_of_other_libraries(library, runs):
     fitted = Regressor().fit(other.select(inputs), other["yield"])
     expected = Regressor().fit(runs[inputs], runs["yield"]).predict(runs[inputs])
     assert_allclose(fitted.predict(other.select(inputs[::-1])), expected)
+
+
+def test_a_minus_may_come_last_and_digits_may_be_wide(read):
+    problem = read("x,yield\n2.50-,1\n６１７．５５,2\n3.5,3\n")
+    assert problem.X.x.tolist() == [-2.5, 617.55, 3.5]

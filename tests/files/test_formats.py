@@ -78,6 +78,19 @@ def test_the_first_visible_sheet_is_read_and_a_chart_is_refused(read):
         read(saved(book), "a.xlsx", sheet="plot")
 
 
+def test_a_cover_sheet_is_passed_over(read):
+    book = workbook()
+    book.create_sheet("Read me", 0).append(["Exported on", "Monday"])
+    assert read(saved(book), "a.xlsx").X.x.tolist() == [1, 2, 3, 4]
+
+
+def test_pasted_decimal_commas_never_change_a_real_number(read):
+    pasted = [["x", "yield"], ["7,5", "1,25"], [15, "2,5"], ["6,3", 3]]
+    assert read(saved(workbook(pasted)), "a.xlsx").X.x.tolist() == [7.5, 15, 6.3]
+    with pytest.raises(AnydimError, match="does not use the decimal mark"):
+        read(saved(workbook([*pasted, [1.234, 4]])), "a.xlsx")
+
+
 def test_a_formula_needs_its_result(read):
     book = workbook([["x", "z", "yield"], *([n, f"=A{n}*2", n] for n in range(2, 6))])
     for content in (saved(book), with_result(book, 0)):

@@ -4,6 +4,7 @@ import gzip
 import os
 import sys
 import zlib
+from collections.abc import Set
 from pathlib import Path
 
 from anydim.core.errors import AnydimError
@@ -39,7 +40,12 @@ def same_file(source: Path, path: Path) -> bool:
     return path.is_file() and os.path.samestat(read, path.stat())
 
 
-def read_cells(path: Path, sheet: str | None = None, encoding: str | None = None) -> Cells:
+def read_cells(
+    path: Path,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    expected: Set[str] = frozenset(),
+) -> Cells:
     suffix = suffix_of(path)
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", JSON, ".jsonl"):
         raise AnydimError(f"{suffix} files cannot be read; save it as .xlsx or CSV")
@@ -47,7 +53,7 @@ def read_cells(path: Path, sheet: str | None = None, encoding: str | None = None
         raise AnydimError("--sheet is for Excel workbooks, and this is not one")
     content = read_bytes(path)
     if suffix in WORKBOOKS:
-        return workbooks.read(content, sheet)
+        return workbooks.read(content, sheet, expected)
     if suffix == PARQUET:
         return parquet.read(content)
     return delimited.read(content, encoding)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, 12%, $40, (7), 3 mg, <0.01, 1:32.4."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, 12%, $40, (7), 2.5-, 3 mg, <0.01, 1:32.4."""
 
 import math
 import re
@@ -24,6 +24,9 @@ _QUANTITY = re.compile(
     rf"(?P<digits>[.,]?\d+(?:[.,]\d+|[{_SPACES}]\d{{3}}(?!\d))*\.?)(?P<exponent>[eE][-+]?\d+)?"
     rf"(?P<unit>\s*[%{_CURRENCIES}]|\s*[^\W\d_][^\s\d()]*(?:(?<=m)[23])?|\s*°\w?)?\)?"
 )
+# Accounting programs write 2.50-. Without decimals it may be a grade.
+_MINUS_LAST = re.compile(r"^(\d[\d.,]*[.,]\d+)-$")
+_NARROW = str.maketrans("０１２３４５６７８９．，＋－％", "0123456789.,+-%")
 _FORMS = {
     point: re.compile(
         rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}{_SPACES}]\d{{2,3}})*[{other}{_SPACES}]\d{{3}})(?:[{point}]\d*)?"
@@ -126,6 +129,7 @@ def written_like(cells: Iterable[str], number: str) -> str:
 
 
 def _quantity(cell: str) -> re.Match[str] | None:
+    cell = _MINUS_LAST.sub(r"-\1", cell.translate(_NARROW))
     match = _QUANTITY.fullmatch(cell)
     if match is None or (match["sign"] == "(") != cell.endswith(")"):
         return None

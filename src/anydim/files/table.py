@@ -91,15 +91,24 @@ def read_table(
     """`expected` names columns that should be there; they help to tell the header from a title."""
     name = "standard input" if path == STANDARD_INPUT else str(path)
     try:
-        cells = read_cells(path, reading.sheet, reading.encoding)
-        text, header, layout = find_table(cells, {fold(column) for column in expected})
+        folded = {fold(column) for column in expected}
+        cells = read_cells(path, reading.sheet, reading.encoding, folded)
+        text, header, layout = find_table(cells, folded)
         if text.empty and not may_be_empty:
             raise AnydimError("there is a header, but no row below it")
     except AnydimError as error:
         raise AnydimError(f"{name}: {error}") from error
-    decimal = "." if cells.separator is None else reading.decimal or _decimal(text, cells.separator)
+    if cells.separator is not None:
+        decimal = reading.decimal or _decimal(text, cells.separator)
+    else:
+        decimal = "," if _decimal(text, ",") == "," and not _has_fractions(text) else "."
     source = Source(path, cells, layout)
     return Table(name, text, header, cells.separator, decimal, reading.dates, source)
+
+
+def _has_fractions(text: pd.DataFrame) -> bool:
+    """A typed format's real numbers have a point, whatever the text pasted beside them has."""
+    return any(cells.str.fullmatch(r"-?\d+\.\d+").any() for _, cells in text.items())
 
 
 def _decimal(text: pd.DataFrame, separator: str) -> str | None:

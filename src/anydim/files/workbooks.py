@@ -4,7 +4,7 @@ import io
 import posixpath
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -16,18 +16,21 @@ from anydim.core.limits import check_limit
 from anydim.core.names import unknown
 from anydim.core.notices import notify
 from anydim.files.cells import PLAIN_NUMBER, UNCALCULATED, Cells, Edits, as_cell, require_extra
+from anydim.files.labels import fold
 
 _MOST_ROWS, _MOST_COLUMNS = 1_048_576, 16_384
+_ROWS_SEARCHED = 100
 _XML_OVERHEAD = 4  # a cell takes about this many times the bytes that it does in a CSV
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def read(content: bytes, sheet: str | None) -> Cells:
+def read(content: bytes, sheet: str | None, expected: Set[str]) -> Cells:
+    """`expected` holds the folded names of columns that should be there."""
     require_extra("openpyxl", "Excel")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            return _read(content, sheet)
+            return _read(content, sheet, expected)
     except (AnydimError, MemoryError):
         raise
     except Exception as error:  # damage surfaces as whichever error openpyxl first runs into
@@ -93,14 +96,14 @@ def amended(cells: Cells, edits: Edits) -> bytes:
     return buffer.getvalue()
 
 
-def _read(content: bytes, sheet: str | None) -> Cells:
+def _read(content: bytes, sheet: str | None, expected: Set[str]) -> Cells:
     import openpyxl
 
     archive = ZipFile(io.BytesIO(content))
     unpacked = sum(item.file_size for item in archive.infolist())
     check_limit("bytes in a file", unpacked // _XML_OVERHEAD)
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    page = _choose_sheet(book, sheet)
+    page = _choose_sheet(book, sheet, expected)
     xml = archive.read(_sheet_part(archive, page.title))
     check_limit("cells in a file", xml.count(b"<c "))
     page.reset_dimensions()  # some programs write a wrong size
@@ -118,7 +121,7 @@ def _read(content: bytes, sheet: str | None) -> Cells:
     return Cells("workbook", content, rows, list(range(1, len(rows) + 1)), sheet=page.title)
 
 
-def _choose_sheet(book: Any, name: str | None) -> Any:
+def _choose_sheet(book: Any, name: str | None, expected: Set[str]) -> Any:
     pages = {page.title: page for page in book.worksheets}
     if name in pages:
         return pages[name]
@@ -129,9 +132,19 @@ def _choose_sheet(book: Any, name: str | None) -> Any:
     if name is not None:
         raise unknown("sheet", name, pages)
     shown = [title for title, page in pages.items() if page.sheet_state == "visible"] or [*pages]
-    if len(pages) > 1:
-        notify(f"reading the sheet {shown[0]!r}; choose another with --sheet")
-    return pages[shown[0]]
+    if len(pages) == 1:
+        return pages[shown[0]]
+    chosen = next((title for title in shown if _holds_table(pages[title], expected)), shown[0])
+    notify(f"reading the sheet {chosen!r}; choose another with --sheet")
+    return pages[chosen]
+
+
+def _holds_table(page: Any, expected: Set[str]) -> bool:
+    """Whether one of its first rows could be the header, which no row of a cover sheet could."""
+    page.reset_dimensions()
+    rows = page.iter_rows(max_row=_ROWS_SEARCHED, values_only=True)
+    names = ({fold(as_cell(value)) for value in row} - {""} for row in rows)
+    return any(row & expected if expected else len(row) > 1 for row in names)
 
 
 def _restore(rows: list[list[str]], xml: bytes, placeholders: tuple[str, ...]) -> None:

@@ -158,7 +158,8 @@ def _is_numeric(cells: pd.Series) -> bool:
 
 
 def _with_decimal_mark(table: Table, results: pd.DataFrame) -> pd.DataFrame:
-    if table.decimal == "." or (table.decimal is None and table.separator != ";"):
+    mark = table.decimal or ("," if table.separator == ";" else ".")
+    if mark == "." or table.separator is None:
         return results
     return results.apply(lambda cells: cells.str.replace(".", ",") if _is_numeric(cells) else cells)
 
