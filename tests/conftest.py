@@ -7,7 +7,12 @@ import pandas as pd
 import pytest
 import threadpoolctl
 import torch
+from hypothesis import settings
 from jaxtyping import install_import_hook
+
+settings.register_profile("short", deadline=None, derandomize=True, database=None)
+settings.register_profile("long", deadline=None, max_examples=20_000, database=None)
+settings.load_profile("short")
 
 # Under test, the shape annotations of these modules are enforced on every call.
 if sys.version_info < (3, 15):  # jaxtyping's hook cannot import under 3.15 yet

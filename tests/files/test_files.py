@@ -174,7 +174,7 @@ def test_a_file_past_a_limit_is_refused_even_when_compressed(read, monkeypatch, 
         read(gzip.compress(b"x,yield\n" + b"1,2\n" * 5000), "a.csv.gz")
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=40)
 @given(
     st.lists(
         st.tuples(st.text("ab é,;\t\"'=\n", max_size=6), st.floats(-1e12, 1e12)),

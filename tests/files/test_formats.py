@@ -219,7 +219,7 @@ CELLS = st.one_of(
 )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(CELLS, CELLS, st.sampled_from(["", "1", "2.5"])), max_size=6),
     st.sampled_from([[], [("A title",), ()]]),

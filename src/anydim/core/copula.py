@@ -118,10 +118,10 @@ class CopulaMixture(Mixture):
 
 def _root(correlation: Tensor) -> Tensor:
     """Cholesky's factor, with as little jitter as repeated points and rounding allow."""
-    diagonal = correlation.diagonal(dim1=-2, dim2=-1)
-    for jitter in 10.0 ** torch.arange(-10, 1):
-        jittered = correlation.diagonal_scatter(diagonal + jitter, dim1=-2, dim2=-1)
+    for jitter in (10.0**power for power in range(-10, 1)):
+        jittered = correlation / (1 + jitter)
+        jittered.diagonal(dim1=-2, dim2=-1).add_(jitter / (1 + jitter))
         factor, failed = torch.linalg.cholesky_ex(jittered)
         if not failed.any():
             break
-    return factor / (1 + float(jitter)) ** 0.5
+    return factor

@@ -43,13 +43,12 @@ def dependence(
         estimate = estimate._replace(variance=estimate.variance + (0 if noise_free else gp.noise))
         std = estimate.variance.sqrt()[..., None]
         step = max(1, _VALUES_AT_ONCE // std.numel())
-        strips = [
-            over_views(
-                (gp.covariance(queries, estimate, rows) / std[:, rows] / std.mT).clamp(-1, 1)
-            )
-            for rows in (slice(first, first + step) for first in range(0, std.shape[1], step))
-        ]
-        blocks.append(torch.cat(strips, 1))
+        count = std.shape[1]
+        # Filled in place: strips kept among a kernel's scratch tensors would fragment the heap.
+        blocks.append(std.new_empty(len(std) // VIEWS, count, count))
+        for some in (slice(first, first + step) for first in range(0, count, step)):
+            strip = gp.covariance(queries, estimate, some) / std[:, some] / std.mT
+            blocks[-1][:, some] = over_views(strip.clamp(-1, 1))
         pieces.append(places)
         scores.append(over_views(gp.scores.clamp(-3, 3)[..., None])[..., 0])
         if isinstance(gp.posterior, TilePosterior) and everything is not None:

@@ -75,6 +75,7 @@ class Campaign:
                 roles = _as_offered(roles, table, offered, outcomes)
         history, pool = read_history(table, roles, outcomes, family), None
         X, as_labels = history.problem.X, dict.fromkeys(history.problem.categorical, "category")
+        check_limit("parameters", X.shape[1])
         if offered:
             pool, constraints = read_queries(offered, history.problem), []
             every = pd.concat([X, pool.X]).astype(as_labels)
