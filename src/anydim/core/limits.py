@@ -2,6 +2,9 @@
 
 from anydim.core.errors import AnydimError
 
+#: Of a value, so that its square stays finite.
+LARGEST = 1e150
+
 LIMITS = {
     "labelled rows": 200_000,
     "rows to predict": 1_000_000,

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anydim.core.errors import AnydimError
+from anydim.core.limits import LARGEST
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,10 @@ class Constraint:
             raise AnydimError("a constraint takes either `equals`, or `at_least` and/or `at_most`")
         if isinstance(self.weights, str) or not any(self.terms.values()):
             raise AnydimError(f"a constraint needs a list or dict of names, not {self.weights!r}")
-        if not np.isfinite(list(self.terms.values())).all() or np.isnan(self.limits).any():
+        if (
+            not all(abs(weight) < LARGEST for weight in self.terms.values())
+            or np.isnan(self.limits).any()
+        ):
             raise AnydimError(f"a constraint's weights and limits must be finite: {self}")
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from anydim.core.errors import AnydimError
-from anydim.core.limits import check_limit
+from anydim.core.limits import LARGEST, check_limit
 from anydim.core.names import unknown
 from anydim.core.notices import notify
 from anydim.tables.columns import describe, numbers
@@ -28,12 +28,14 @@ class Real:
     step: float | None = None
 
     def __post_init__(self) -> None:
-        if not -math.inf < self.low <= self.high < math.inf:
+        if not -LARGEST < self.low <= self.high < LARGEST:
             raise AnydimError(f"a range needs finite ends, low first; got {self.low}, {self.high}")
         if self.log and self.low <= 0:
             raise AnydimError(f"a logarithmic range must lie above 0, not start at {self.low}")
         if self.step is not None and not 0 < self.step < math.inf:
             raise AnydimError(f"a step must be above 0, not {self.step}")
+        if self.step is not None and self.high - self.low > LARGEST * self.step:
+            raise AnydimError(f"a step of {self.step} is too fine for the range; leave it out")
 
     @property
     def top(self) -> float:

@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from anydim.core.errors import AnydimError
+from anydim.core.limits import LARGEST
 from anydim.core.names import unknown
 from anydim.core.notices import notify
 from anydim.core.schema import Column, Notation, Scaling
@@ -20,7 +21,6 @@ from anydim.files.labels import filled
 from anydim.files.numerals import is_limit, read_numbers
 
 _DAY, _WEEK, _YEAR = 1.0, 7.0, 365.2425
-_LARGEST = 1e150  # squares must stay finite
 
 
 def as_pandas(data: Any) -> Any:
@@ -111,7 +111,7 @@ def numbers(values: pd.Series, like: Notation | None = None) -> np.ndarray:
     plain = values.dtype.kind in "biuf"
     parsed = values if plain else pd.to_numeric(values.astype(object), errors="coerce")
     result = np.asarray(parsed.array, dtype=float)
-    bad = np.abs(result) > _LARGEST
+    bad = np.abs(result) > LARGEST
     if not plain:
         bad |= np.isnan(result) & ~_blank(values)
     if bad.any():
