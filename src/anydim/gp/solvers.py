@@ -11,6 +11,8 @@ from anydim.gp.inputs import Pairs
 from anydim.gp.kernels import Adjoint, Gram, Kernel
 from anydim.gp.likelihoods import Cavity, Channels, PerRow, Sites
 
+_SMALLEST_HALVED = 128
+
 
 class Marginals(NamedTuple):
     """The function's posterior at some rows, and their prior covariance with the context."""
@@ -48,8 +50,7 @@ class ExactPosterior:
     @cached_property
     def whitener(self) -> Float[Tensor, "batch rows rows"]:
         """L⁻¹, where K = LLᵀ."""
-        identity = torch.eye(self.y.shape[1]).to(self.y)
-        return torch.linalg.solve_triangular(self.factor, identity, upper=False)
+        return inverted(self.factor)
 
     def solve(self, values: Channels) -> Channels:
         """K⁻¹ values."""
@@ -102,6 +103,18 @@ class ExactPosterior:
         variance = gram.variance - (gram.matrix @ self.whitener.mT).square().sum(-1)
         variance = variance.clamp(min=1e-13 * gram.variance)
         return Marginals(gram.matrix @ self.alpha, variance, gram)
+
+
+def inverted(factor: Float[Tensor, "batch rows rows"]) -> Float[Tensor, "batch rows rows"]:
+    """A lower triangle's inverse, by halves. A plain solve would work through the zeros too."""
+    rows, half = factor.shape[1], factor.shape[1] // 2
+    if rows <= _SMALLEST_HALVED:
+        return torch.linalg.solve_triangular(factor, torch.eye(rows).to(factor), upper=False)
+    first, last = inverted(factor[:, :half, :half]), inverted(factor[:, half:, half:])
+    inverse = factor.new_zeros(factor.shape)
+    inverse[:, :half, :half], inverse[:, half:, half:] = first, last
+    inverse[:, half:, :half] = -last @ (factor[:, half:, :half] @ first)
+    return inverse
 
 
 def factorised(matrix: Tensor, diagonal: Tensor, mask: Tensor) -> Float[Tensor, "batch rows rows"]:

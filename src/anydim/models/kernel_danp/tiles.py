@@ -20,7 +20,7 @@ from anydim.models.kernel_danp.views import VIEWS, each_view
 
 Expert = TypeVar("Expert")
 
-_MOST_EXACT, _TILE, _LANDMARKS = 640, 256, 320
+_MOST_EXACT, _TILE, _LANDMARKS = 640, 384, 320
 _QUERIES_AT_ONCE = 256
 _KEPT_BYTES = 700_000_000  # tiles past this are solved again whenever they are asked about
 
