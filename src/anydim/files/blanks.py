@@ -7,6 +7,7 @@ import pandas as pd
 
 from anydim.core.limits import check_limit
 from anydim.core.notices import notify
+from anydim.files.dates import without_offsets
 from anydim.files.kinds import Kind
 from anydim.files.labels import filled
 from anydim.files.numerals import read_numbers, written_like
@@ -61,7 +62,7 @@ def time_cells(times: pd.Series, seen: pd.Series, read: pd.Series) -> list[str]:
             return _formatted(times, pattern)
     if (times == times.dt.normalize()).all():
         return _formatted(times, "%Y-%m-%d")
-    zoned = seen.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d:?\d\d)$").any()
+    zoned = not without_offsets(seen).equals(seen)
     return [(time if zoned else time.tz_localize(None)).isoformat(" ") for time in times]
 
 

@@ -79,6 +79,11 @@ def read_dates(
     return times, Notation(dates=order)
 
 
+def without_offsets(cells: pd.Series) -> pd.Series:
+    """Times as their own clock had them, with no Z or +01:00."""
+    return cells.str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
+
+
 def _parts(cell: str) -> dict[str, str]:
     for form in _FORMS:
         if match := form.fullmatch(cell.strip()):

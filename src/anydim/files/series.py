@@ -7,7 +7,7 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.files.blanks import time_cells
-from anydim.files.dates import DateOrder, read_dates
+from anydim.files.dates import DateOrder, read_dates, without_offsets
 from anydim.files.labels import filled
 from anydim.files.problem import Problem, Roles, read_problem, read_queries
 from anydim.files.table import Names, Table
@@ -46,7 +46,7 @@ def read_series(
 def local_times(text: pd.Series, instants: pd.Series, order: DateOrder | None) -> pd.Series:
     """Times in UTC as their writer's clock had them: daily rows stay a day apart in summer too."""
     text, instants = text.str.strip(), instants.dt.tz_localize(None)
-    local = text.str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
+    local = without_offsets(text)
     if local.equals(text):
         return instants
     wall = read_dates(local, order)[0].dt.tz_localize(None)

@@ -12,13 +12,13 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.notices import notify
 from anydim.core.process import NeuralProcess
-from anydim.gp.likelihoods import truncated_moments
-from anydim.optimize.acquisition import Improvement, is_pareto
+from anydim.optimize.acquisition import is_pareto
 from anydim.optimize.constraints import AnyConstraint
 from anydim.optimize.objectives import Objectives
-from anydim.optimize.outcomes import Feasibility, Limits
+from anydim.optimize.outcomes import Limits
 from anydim.optimize.region import Region
-from anydim.optimize.search import Worth, best_in_region, farthest, is_new
+from anydim.optimize.runs import Runs, worth_after
+from anydim.optimize.search import best_in_region, farthest, is_new
 from anydim.optimize.space import Parameter, Point, Space, span_of
 from anydim.optimize.surrogate import FamilySurrogate, Surrogate, load_surrogate
 
@@ -242,13 +242,16 @@ class Optimizer:
             rows = rng.permutation(region.draw(256, rng))
             rows = rows[np.argsort(~is_new(rows, taken), kind="stable")[:_START_CANDIDATES]]
             return self.space.decode(rows[farthest(rows, taken)])
-        worth, ranked = self._fit(pending, rng)
+        runs = self._runs(rng)
+        worth = worth_after(
+            runs, pending, self._surrogate, self._objectives, self._limits, self._optimism
+        )
         if self._pool is not None:
             return dict(self._pool[untried[worth(self._pool_rows[untried]).argmax()]])
-        return self.space.decode(best_in_region(worth, region, ranked, taken, rng))
+        return self.space.decode(best_in_region(worth, region, runs.rows, taken, rng))
 
-    def _fit(self, pending: np.ndarray, rng: np.random.Generator) -> tuple[Worth, np.ndarray]:
-        """The acquisition function, and the rows that it learned from, best first."""
+    def _runs(self, rng: np.random.Generator) -> Runs:
+        """The results as the surrogate learns from them, best first."""
         surrogate, failed = self._surrogate, np.all(np.isnan(self._results), axis=1)
         costs, noise = self._objectives.scaled(self._costs, surrogate)
         sizes = self._objectives.sizes(costs)
@@ -261,49 +264,10 @@ class Optimizer:
         if not surrogate.learns_failure:
             costs[failed], failed = np.nanmax(sizes, 0), np.zeros_like(failed)
         order = order[:_MOST_CONTEXT]
-        rows, costs, to_beat, failed, censored = (
-            part[order] for part in (self._rows, costs, to_beat, failed, self._censored)
+        parts = self._rows, costs, self._outcomes, failed, self._censored, to_beat
+        return Runs._make(
+            [*(part[order] for part in parts), None if noise is None else noise[order]]
         )
-        feasibility = Feasibility(surrogate, self._limits, rows, self._outcomes[order], failed)
-        everything, unknown = (
-            np.vstack([rows, pending]),
-            np.full((len(pending), len(self._signs)), np.nan),
-        )
-        noise = None if noise is None else np.where(censored[:, None], np.nan, noise[order])
-        measured = np.where(censored[:, None], np.nan, costs)
-        posterior = surrogate.condition(rows, measured, noise)
-        mean, std = surrogate.moments(posterior, everything)
-        if noise is None and surrogate.takes_noise:
-            noise = self._objectives.trusting_noise(measured, mean[: len(rows)])
-            if noise is not None:
-                posterior = surrogate.condition(rows, measured, noise)
-                mean, std = surrogate.moments(posterior, everything)
-        with torch.inference_mode():
-            likely = feasibility(surrogate.network.cast(everything)).exp().cpu().numpy() > 0.5
-
-        # Runs with no full result are told the model's own guess, which leaves no doubt to explore.
-        guessed = np.append(failed | censored, np.ones(len(pending), bool))
-        if guessed.any():
-            told = np.vstack([costs, unknown])
-            # One that failed or stopped is no better than its bound, or than the median result.
-            least = np.where(np.isnan(told), np.nanmedian(costs, 0), told)
-            guess = np.where(self._objectives.matched, mean, _mean_above(mean, std, least))
-            guess[len(rows) :] = mean[len(rows) :]
-            noise = None if noise is None else np.vstack([noise, unknown])
-            posterior = surrogate.condition(
-                everything, np.where(guessed[:, None], guess, told), noise
-            )
-        # What must be beaten is the fitted cost of the points tried, not a lucky measurement.
-        feasible, improvement = np.concatenate([to_beat, likely[len(rows) :]]), None
-        if feasible.any():
-            improvement = Improvement(mean[feasible], self._optimism, self._objectives.matched)
-        return Worth(surrogate, posterior, improvement, feasibility, pending), rows
-
-
-def _mean_above(mean: np.ndarray, std: np.ndarray, least: np.ndarray) -> np.ndarray:
-    lower = torch.tensor((least - mean) / std)
-    shift = truncated_moments(lower, torch.full_like(lower, 1e3))[0].numpy()
-    return np.maximum(mean + std * shift, least)
 
 
 def _as_dicts(points: Any) -> list[Point]:
