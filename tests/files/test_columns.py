@@ -185,3 +185,27 @@ def test_frames_of_other_libraries(library, runs):
 def test_a_minus_may_come_last_and_digits_may_be_wide(read):
     problem = read("x,yield\n2.50-,1\n６１７．５５,2\n3.5,3\n")
     assert problem.X.x.tolist() == [-2.5, 617.55, 3.5]
+
+
+def column(read, cells):
+    return read("x,yield\n" + "".join(f"{cell},{n}\n" for n, cell in enumerate(cells))).X.x
+
+
+def test_race_times_keep_their_order_across_the_hour(read):
+    assert column(read, ["58:10", "59:30", "1:02:05"]).tolist() == [3490, 3570, 3725]
+
+
+def test_the_days_of_one_month_are_not_years(read):
+    assert column(read, ["Jun-19", "Jun-20", "Jun-21"]).dt.year.tolist() == [2019, 2020, 2021]
+    for days in (["14-Jul", "15-Jul"] * 2, ["Jul 14", "Jul 15"] * 2):
+        assert column(read, days).tolist() == days
+
+
+@pytest.mark.parametrize("levels", [["NA", "Europe", "Asia"], ["-", "1+", "2+", "3+"]])
+def test_a_mark_for_a_blank_may_be_a_level(read, levels):
+    assert column(read, levels * 3).tolist() == levels * 3
+
+
+def test_spreadsheet_errors_are_no_levels(read):
+    with pytest.raises(AnydimError, match="'#DIV/0!' is not a finite number"):
+        column(read, [*"123123", "#DIV/0!", "#DIV/0!"])

@@ -81,14 +81,44 @@ def test_the_first_visible_sheet_is_read_and_a_chart_is_refused(read):
 def test_a_cover_sheet_is_passed_over(read):
     book = workbook()
     book.create_sheet("Read me", 0).append(["Exported on", "Monday"])
+    book.create_sheet("Summary", 0).append(["yield", 7.3])
+    codebook = book.create_sheet("Codebook", 0)
+    for row in (["column", "meaning"], ["yield", "in grams"]):
+        codebook.append(row)
     assert read(saved(book), "a.xlsx").X.x.tolist() == [1, 2, 3, 4]
 
 
 def test_pasted_decimal_commas_never_change_a_real_number(read):
     pasted = [["x", "yield"], ["7,5", "1,25"], [15, "2,5"], ["6,3", 3]]
     assert read(saved(workbook(pasted)), "a.xlsx").X.x.tolist() == [7.5, 15, 6.3]
-    with pytest.raises(AnydimError, match="does not use the decimal mark"):
-        read(saved(workbook([*pasted, [1.234, 4]])), "a.xlsx")
+    assert read(saved(workbook([*pasted, [1.234, 4]])), "a.xlsx").X.x.iloc[-1] == 1.234
+    unsure = saved(workbook([["x", "yield"], ["1,250", "1,5"], ["2,500", 2]]))
+    assert read(unsure, "a.xlsx").X.x.tolist() == [1250, 2500]
+    assert read(unsure, "a.xlsx", decimal=",").X.x.tolist() == [1.25, 2.5]
+
+
+def test_filled_cells_take_their_column_s_type(cli):
+    days = [datetime.datetime(2024, 1, day) for day in range(1, 13)]
+    rows = [[day, day.day > 6, day.day] for day in days]
+    rows[2][0], rows[9][1], rows[5][2] = None, None, "failed"
+    workbook([["day", "late", "n"], *rows]).save("a.xlsx")
+    cli("impute a.xlsx --out a.xlsx --force")
+    found = list(openpyxl.load_workbook("a.xlsx").active.values)[1:]
+    assert (found[2][0], found[5][2]) == (days[2], "failed")
+    assert found[9][1] is True
+
+
+def test_parquet_whose_whole_numbers_gain_a_fraction_still_opens(cli):
+    frame = pd.DataFrame({"x": pd.array(range(8), "Int64"), "y": [n * 1.5 for n in range(8)]})
+    frame.to_parquet("a.parquet")
+    cli("predict a.parquet --target y --at x=2.5 --out a.parquet --force")
+    assert pd.read_parquet("a.parquet").x.tolist() == [*range(8), 2.5]
+
+
+def test_json_keeps_every_digit(cli):
+    Path("a.csv").write_text("x,y\n1,1\n2,2\n3,3.5\n1.23456789e-12,\n")
+    cli("predict a.csv --target y --out a.json")
+    assert json.loads(Path("a.json").read_text())[0]["x"] == 1.23456789e-12
 
 
 def test_a_formula_needs_its_result(read):

@@ -13,6 +13,7 @@ HEADER, SALES = "brand,price,yield\n", "Shell,1.5,30\nEsso,1.8,41\nShell,1.2,25\
     ("content", "lines"),
     [
         (HEADER + SALES + "Total,6.6,148", [6]),
+        (HEADER + SALES + "Mean (n=4),1.65,37\nS.E.M.,0.19,6.0\nSTDEV.S,0.39,12.0", [6, 7, 8]),
         (HEADER + SALES + "Total,1.65,148", [6]),
         (HEADER + SALES + "\nMean,1.65,37\nSD,0.39,12.0\nMax,2.1,52\nn,4,4", [7, 8, 9, 10]),
         (HEADER + SALES + "Summe,,148", [6]),
@@ -39,6 +40,7 @@ def test_rows_that_are_not_data_are_named(read, content, lines):
     [
         HEADER + SALES + "Total,1.7,38",
         HEADER + SALES + "Total,1.7,",
+        HEADER + "Shell,4,21\nBP,2,33\nShell,4,51\nBP,2,60\nTotal,12,48",
         HEADER + SALES + "Total,1.7,38\nTotal,8.3,186",
         HEADER + SALES + "SD,1.7,38\nMax,2.1,47",
         HEADER + SALES + ",6.6,38",

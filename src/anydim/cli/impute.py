@@ -34,7 +34,7 @@ def impute(
 
     from anydim.core.limits import check_limit
     from anydim.files import writing
-    from anydim.files.blanks import read_columns, with_cells
+    from anydim.files.blanks import for_blanks, read_columns, with_cells
     from anydim.files.table import Reading, read_table
     from anydim.models.config import holds_estimator
 
@@ -54,7 +54,8 @@ def impute(
     frame = frame.reindex(table.text.index, columns=list(imputation.columns))
     wanted = set(table.text) - set(table.columns(ignore))
     fills = [
-        {k: v for k, v in new.items() if k in wanted} for new in imputation.fills(frame, draws)
+        for_blanks(table, {k: v for k, v in new.items() if k in wanted})
+        for new in imputation.fills(frame, draws)
     ]
     counts = ", ".join(f"{len(cells)} in {name}" for name, cells in fills[0].items())
     say(f"filled {counts}" if counts else "there is no blank to fill")

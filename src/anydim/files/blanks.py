@@ -9,10 +9,16 @@ from anydim.core.limits import check_limit
 from anydim.core.notices import notify
 from anydim.files.dates import without_offsets
 from anydim.files.kinds import Kind
-from anydim.files.labels import filled
+from anydim.files.labels import is_blank
 from anydim.files.numerals import read_numbers, written_like
 from anydim.files.table import Names, Table
-from anydim.files.values import column_values, is_yes_no, kind_of, why_not_an_input
+from anydim.files.values import (
+    column_values,
+    is_yes_no,
+    kind_of,
+    why_not_an_input,
+    without_failures,
+)
 
 _MOST_PLACES = 6
 
@@ -22,6 +28,7 @@ def read_columns(table: Table, ignore: Names, categorical: Names) -> tuple[pd.Da
     check_limit("labelled rows", len(table.text))
     skipped, labels = table.columns(ignore), table.columns(categorical)
     check_limit("inputs", table.text.shape[1] - len(skipped))
+    table = without_failures(table, list(table.text.columns))[0]
     kinds: dict[str, Kind] = {}
     for name in table.text.columns.difference(skipped, sort=False):
         if name not in labels and (reason := why_not_an_input(table, name)):
@@ -39,11 +46,20 @@ def _holds_labels(table: Table, name: str) -> bool:
     return is_yes_no(table, name) or table.text[name].str.strip().str.fullmatch(r"0\d+").any()
 
 
+def for_blanks(table: Table, fills: dict[str, pd.Series]) -> dict[str, pd.Series]:
+    """Without those for cells that say `failed`, which have no value but are not blank."""
+    kept = {
+        name: values[table.text[name].iloc[values.index].map(is_blank).to_numpy(bool)]
+        for name, values in fills.items()
+    }
+    return {name: values for name, values in kept.items() if len(values)}
+
+
 def with_cells(table: Table, frame: pd.DataFrame, fills: dict[str, pd.Series]) -> Table:
     """`fills` are by position, and `frame` holds the values that were read."""
     text = table.text.copy()
     for name, values in fills.items():
-        seen = filled(table.text[name]).str.strip()
+        seen = table.text[name][frame[name].notna()].str.strip()
         if values.dtype.kind == "M":
             cells = time_cells(values, seen, frame[name])
         elif values.dtype.kind == "f":

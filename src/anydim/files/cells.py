@@ -15,6 +15,7 @@ Edits = dict[int, dict[int, str]]
 UNCALCULATED = "#UNCALCULATED"
 #: A number that a typed format can hold with nothing lost, unlike `007` and `12%`.
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+ISO_DATE = re.compile(r"(19|20|21)\d\d-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,10 @@ def dates_among(cells: Collection[str]) -> set[str]:
         if parts.keys() == {"name", "year"} and len(parts["year"]) == 2
     }
     pairs = unsure.values()
-    if len({month for month, _ in pairs}) > 1 and all(1 <= number <= 31 for _, number in pairs):
+    if unsure and all(1 <= number <= 31 for _, number in pairs):
+        if len({month for month, _ in pairs}) == 1:
+            # Spreadsheets write a year as Jul-22, and a day as 22-Jul.
+            return dates.keys() - {cell for cell in unsure if not re.search(r"\D[-']\d", cell)}
         as_days = [30.4 * month + number for month, number in pairs]
         as_months = [12 * number + month for month, number in pairs]
         if max(as_days) - min(as_days) < 1.1 * (max(as_months) - min(as_months)):

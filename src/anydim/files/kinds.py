@@ -16,6 +16,7 @@ Kind = Literal["number", "category", "time"]
 
 _CELLS_JUDGED = 500  # different ones
 _FEW_LEVELS = 12
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
 def kind_of(cells: pd.Series) -> Kind:
@@ -49,6 +50,8 @@ def explain_category(cells: pd.Series) -> None:
             f"{cells.name!r} is read as a category, since it has {_listed(words)} "
             f"beside {_listed(numbers)}"
         )
+    elif len(units := set(map(unit_in, counts))) > 1 and all(u and u.isalpha() for u in units):
+        notify(f"{cells.name!r} is read as a category, since its units differ; write them alike")
 
 
 def explain_numbers(cells: pd.Series, values: pd.Series, notation: Notation) -> None:
@@ -91,7 +94,7 @@ def _alike_numbers(counts: dict[str, int]) -> set[str]:
 
 def _are_labels(counts: dict[str, int], fitting: set[str]) -> bool:
     """Whether the cells that do not fit are levels like the rest, and not slips."""
-    odd = counts.keys() - fitting
+    odd = {cell for cell in counts.keys() - fitting if not _SPREADSHEET_ERROR.fullmatch(cell)}
     if not odd:
         return False
     fit, misfit = (sum(counts[cell] for cell in some) for some in (fitting, odd))

@@ -12,6 +12,7 @@ from anydim.core.errors import AnydimError
 _BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "?", "."}
 _DASHES = {"-", "--", "–", "—"}
 _NAMES = {"Na", "Nan", "Nat"}  # sodium, and people or places
+_BESIDE_NA = re.compile("[A-Z]{2,5}|Europe|Asia|Africa|Oceania")  # then it is North America
 
 
 def fold(text: str) -> str:
@@ -39,8 +40,8 @@ def meaningful_marks(cells: Iterable[str]) -> set[str]:
     """The usual marks for a blank that look like these cells' levels: - by +, NA by EU and AS."""
     present = {cell.strip() for cell in cells}
     levels = [cell for cell in present if not is_blank(cell)]
-    marks = _DASHES if any(re.fullmatch(r"\+[-+/]*", level) for level in levels) else set()
-    codes = [level for level in levels if re.fullmatch("[A-Z]{2,5}", level)]
+    marks = _DASHES if any(re.fullmatch(r"\d?\+[-+/]*", level) for level in levels) else set()
+    codes = [level for level in levels if _BESIDE_NA.fullmatch(level)]
     return present & (marks | {"NA"} if 2 * len(codes) > len(levels) else marks)
 
 

@@ -170,7 +170,8 @@ def _common_unit(cells: pd.Series, units: dict[str, str], like: Notation) -> str
 
 def _clock_unit(times: Iterable[re.Match[str]], elapsed: bool) -> Literal["hours", "seconds"]:
     times = list(times)
-    stopwatch = any(time["fraction"] and time["fields"].count(":") == 1 for time in times)
+    short = (time for time in times if time["fields"].count(":") == 1)
+    stopwatch = any(time["fraction"] or int(time["fields"][:-3]) > 24 for time in short)
     of_day = any(time["half"] for time in times)
     return "seconds" if (stopwatch or elapsed) and not of_day else "hours"
 

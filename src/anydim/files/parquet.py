@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
@@ -57,9 +58,22 @@ def amended(cells: Cells, edits: Edits, lines: Sequence[int] | None = None) -> b
         field.with_nullable(field.nullable or column.null_count > 0)
         for field, column in zip(table.schema, table.columns, strict=True)
     ]
-    table = pyarrow.table(table.columns, schema=pyarrow.schema(fields, source.schema.metadata))
+    table = pyarrow.table(table.columns, schema=pyarrow.schema(fields, _metadata(source, table)))
     pyarrow.parquet.write_table(_with_index(table, rows), buffer := io.BytesIO())
     return buffer.getvalue()
+
+
+def _metadata(source: Any, table: Any) -> Any:
+    """pandas would cast a column that now holds fractions back to the type that it recorded."""
+    if not (about := source.schema.pandas_metadata):
+        return source.schema.metadata
+    widened = [
+        a.name for a, b in zip(source.schema, table.schema, strict=False) if a.type != b.type
+    ]
+    for column in about["columns"]:
+        if column.get("field_name") in widened:
+            column |= {"pandas_type": "float64", "numpy_type": "float64"}
+    return source.schema.metadata | {b"pandas": json.dumps(about)}
 
 
 def _index_first(names: list[str]) -> list[int]:
@@ -73,8 +87,11 @@ def _overlaid(column: Any, texts: list[str | None], name: str) -> Any:
     if pyarrow.types.is_integer(column.type) and any("." in text for text in texts if text):
         column = column.cast("float64", safe=False)
     try:
-        new = pyarrow.array(texts, "string").cast(column.type)
-    except pyarrow.ArrowException as error:
+        new = pyarrow.array(texts, "string")
+        if pyarrow.types.is_duration(column.type):
+            new = pyarrow.array(pd.to_timedelta(texts))
+        new = new.cast(column.type)
+    except (pyarrow.ArrowException, ValueError) as error:
         raise AnydimError(f"the column {name!r} cannot hold the new cells: {error}") from error
     rows = [row + len(texts) * (text is not None) for row, text in enumerate(texts)]
     return pyarrow.chunked_array([*column.chunks, new]).take(rows)

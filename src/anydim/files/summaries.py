@@ -24,10 +24,13 @@ _STATISTICS: dict[str, tuple[str, Callable[[np.ndarray], list[float]]]] = {
     "mean": (r"(?:.+ )?(?:means?|averages?)|avg|mittelwert|moyenne|media", lambda v: [v.mean()]),
     "median": ("median", lambda v: [np.median(v)]),
     "deviation": (
-        r"s\.?d|std|(?:std?|standard)[. ]*dev(?:iation)?",
+        r"s\.?d|std|(?:std?|standard)[. ]*dev(?:iation|\.?[sp])?",
         lambda v: [v.std(ddof=1), v.std()],
     ),
-    "error": (r"sem?|(?:std?|standard)[. ]*err(?:or)?", lambda v: [v.std(ddof=1) / len(v) ** 0.5]),
+    "error": (
+        r"s\.?e(?:\.?m)?|(?:std?|standard)[. ]*err(?:or)?",
+        lambda v: [v.std(ddof=1) / len(v) ** 0.5],
+    ),
     "variance": ("var(?:iance)?", lambda v: [v.var(ddof=1), v.var()]),
     "variation": (
         "%? ?(?:cv|rsd) ?%?",
@@ -35,13 +38,18 @@ _STATISTICS: dict[str, tuple[str, Callable[[np.ndarray], list[float]]]] = {
     ),
     "least": ("min(?:imum)?", lambda v: [v.min()]),
     "most": ("max(?:imum)?", lambda v: [v.max()]),
+    "range": ("range", lambda v: [np.ptp(v)]),
     "count": ("n|count", lambda v: [len(v)]),
 }
 _LABEL = re.compile(
-    "|".join(rf"(?P<{name}>{words})[.:]?" for name, (words, _) in _STATISTICS.items()), re.I
+    "|".join(
+        rf"(?P<{name}>{words})\.?(?: values?)?(?: ?\(.*\))?:?"
+        for name, (words, _) in _STATISTICS.items()
+    ),
+    re.I,
 )
 #: Words that may well be a setting, even in a column of numbers.
-_ALSO_SETTINGS = ("least", "most", "count")
+_ALSO_SETTINGS = ("least", "most", "range", "count")
 _MOST_SUSPECTS = 300
 
 
@@ -95,13 +103,17 @@ class _Evidence:
         above = (lines < line) & ~np.isin(lines, found)
         start = max((other for other in found if above[lines > other].any()), default=-1)
         cells = {j: cell for j, cell in self.text.loc[line].items() if unit_in(cell) is not None}
-        # One sum is no chance, and a row of totals often holds averages too.
-        needed = len(cells) if wholly else 1 if statistic == "total" else len(cells) // 2 + 1
+        needed = len(cells) if wholly else len(cells) // 2 + 1
         follows_summary = bool(found) and not above[lines > found[-1]].any()
         for rows in (above, above & (lines > start), self.plain & (lines != line)):
             matched = [cell for j, cell in cells.items() if self._matches(j, cell, statistic, rows)]
             digits = sum(len(re.sub(r"\D", "", cell).lstrip("0")) for cell in matched)
-            if len(matched) >= needed and digits + follows_summary > 1:  # one digit may be chance
+            count = len(matched)
+            if statistic == "total" and not wholly:
+                # A long sum is no chance, and a row of totals often holds averages too.
+                count += needed * (digits > 2)
+                count += sum(self._matches(j, cell, "mean", rows) for j, cell in cells.items())
+            if count >= needed and digits + follows_summary > 1:  # one digit may be chance
                 return True
         return False
 

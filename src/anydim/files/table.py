@@ -61,6 +61,7 @@ class Table:
     source: Source | None = None
     #: The table that this one continues, as rows to predict do, and so is written like.
     like: "Table | None" = None
+    given_decimal: str | None = None
 
     def find(self, name: str) -> str | None:
         """The column of that name, whatever its letter case and spacing."""
@@ -98,17 +99,11 @@ def read_table(
             raise AnydimError("there is a header, but no row below it")
     except AnydimError as error:
         raise AnydimError(f"{name}: {error}") from error
-    if cells.separator is not None:
-        decimal = reading.decimal or _decimal(text, cells.separator)
-    else:
-        decimal = "," if _decimal(text, ",") == "," and not _has_fractions(text) else "."
+    decimal = "." if cells.separator is None else reading.decimal or _decimal(text, cells.separator)
     source = Source(path, cells, layout)
-    return Table(name, text, header, cells.separator, decimal, reading.dates, source)
-
-
-def _has_fractions(text: pd.DataFrame) -> bool:
-    """A typed format's real numbers have a point, whatever the text pasted beside them has."""
-    return any(cells.str.fullmatch(r"-?\d+\.\d+").any() for _, cells in text.items())
+    return Table(
+        name, text, header, cells.separator, decimal, reading.dates, source, None, reading.decimal
+    )
 
 
 def _decimal(text: pd.DataFrame, separator: str) -> str | None:

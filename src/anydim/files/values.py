@@ -10,7 +10,7 @@ from anydim.core.errors import AnydimError
 from anydim.core.notices import notify
 from anydim.core.schema import Notation
 from anydim.files import kinds
-from anydim.files.cells import UNCALCULATED
+from anydim.files.cells import PLAIN_NUMBER, UNCALCULATED
 from anydim.files.dates import read_dates
 from anydim.files.kinds import Kind
 from anydim.files.labels import filled, fold, meaningful_marks, spellings
@@ -107,9 +107,19 @@ def _read(
     try:
         if kind == "time":
             return read_dates(cells, table.dates, like)
-        return read_numbers(cells, table.decimal or _decimal_mark(cells), like, elapsed=target)
+        mark = table.decimal or _decimal_mark(cells)
+        if table.separator is None and _has_pasted_commas(table, cells):
+            real = cells.str.fullmatch(PLAIN_NUMBER)
+            cells, mark = cells.mask(real, cells.str.replace(".", ",")), ","
+        return read_numbers(cells, mark, like, elapsed=target)
     except AnydimError as error:
         raise AnydimError(f"{table.name}: {error}") from error
+
+
+def _has_pasted_commas(table: Table, cells: pd.Series) -> bool:
+    """A typed format's real numbers have a point, but text among them may have a decimal comma."""
+    text = [cell for cell in cells.unique() if not PLAIN_NUMBER.fullmatch(cell)]
+    return bool(text) and {*(table.given_decimal or decimal_marks(text))} == {","}
 
 
 def _decimal_mark(cells: pd.Series) -> str | None:
@@ -126,6 +136,8 @@ def _labels(table: Table, name: str, known: Collection[str]) -> pd.Series:
         notify(f"in {name!r}, 'NA' is read as a blank, as it is among this file's numbers")
     if marks:
         notify(f"in {name!r}, {min(marks)!r} is read as a level like the others, not as a blank")
+    elif "NA" not in known and (cells == "NA").any() and not _marks_blank_numbers(table, "NA"):
+        notify(f"in {name!r}, 'NA' is read as a blank; if it is a level, give it another name")
     present = filled(cells, {*marks, *known})
     levels = spellings(present.value_counts(), known)
     if merged := [cell for cell, level in levels.items() if cell.split() != level.split()]:

@@ -15,7 +15,15 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.names import unknown
 from anydim.core.notices import notify
-from anydim.files.cells import PLAIN_NUMBER, UNCALCULATED, Cells, Edits, as_cell, require_extra
+from anydim.files.cells import (
+    ISO_DATE,
+    PLAIN_NUMBER,
+    UNCALCULATED,
+    Cells,
+    Edits,
+    as_cell,
+    require_extra,
+)
 from anydim.files.labels import fold
 
 _MOST_ROWS, _MOST_COLUMNS = 1_048_576, 16_384
@@ -62,7 +70,7 @@ def written(frame: pd.DataFrame) -> bytes:
 def amended(cells: Cells, edits: Edits) -> bytes:
     """Only the sheet's XML changes: saved by openpyxl, every formula would lose its result."""
     from lxml import etree
-    from openpyxl.utils import coordinate_to_tuple, get_column_letter
+    from openpyxl.utils import get_column_letter
 
     height = max([len(cells.rows), *edits])
     width = max([len(cells.rows[0]), *(j + 1 for row in edits.values() for j in row)])
@@ -75,13 +83,16 @@ def amended(cells: Cells, edits: Edits) -> bytes:
         dimension.set("ref", f"A1:{get_column_letter(width)}{height}")
 
     rows = dict(_numbered(data, "row", int))
+    models = _typed_cells(cells, rows)
     for line, changes in edits.items():
         row = rows.setdefault(line, etree.Element(f"{space}row"))
         row.attrib.pop("spans", None)
-        slots = dict(_numbered(row, "c", lambda name: coordinate_to_tuple(name)[1]))
+        slots = _slots(row)
         for j, text in changes.items():
             if text:
-                _fill(slots.setdefault(j + 1, etree.Element(f"{space}c")), text, space)
+                _fill(
+                    slots.setdefault(j + 1, etree.Element(f"{space}c")), text, space, models.get(j)
+                )
         for column, cell in slots.items():
             cell.set("r", f"{get_column_letter(column)}{line}")
         row[:] = [*(slots[column] for column in sorted(slots)), *row.findall("{*}extLst")]
@@ -140,11 +151,13 @@ def _choose_sheet(book: Any, name: str | None, expected: Set[str]) -> Any:
 
 
 def _holds_table(page: Any, expected: Set[str]) -> bool:
-    """Whether one of its first rows could be the header, which no row of a cover sheet could."""
+    """Whether its first row of several cells is a header, as a cover's or a codebook's is not."""
     page.reset_dimensions()
-    rows = page.iter_rows(max_row=_ROWS_SEARCHED, values_only=True)
-    names = ({fold(as_cell(value)) for value in row} - {""} for row in rows)
-    return any(row & expected if expected else len(row) > 1 for row in names)
+    top = page.iter_rows(max_row=_ROWS_SEARCHED, values_only=True)
+    rows = [row for cells in top if len(row := [v for v in cells if v is not None]) > 1]
+    if not rows or not all(isinstance(value, str) for value in rows[0]):
+        return False
+    return bool(set(map(fold, rows[0])) & expected) if expected else len(rows) > 3
 
 
 def _restore(rows: list[list[str]], xml: bytes, placeholders: tuple[str, ...]) -> None:
@@ -209,7 +222,24 @@ def _numbered(parent: Any, tag: str, number_of: Any) -> Iterator[tuple[int, Any]
         yield number, child
 
 
-def _fill(cell: Any, text: str, space: str) -> None:
+def _slots(row: Any) -> dict[int, Any]:
+    from openpyxl.utils import coordinate_to_tuple
+
+    return dict(_numbered(row, "c", lambda name: coordinate_to_tuple(name)[1]))
+
+
+def _typed_cells(cells: Cells, rows: dict[int, Any]) -> dict[int, tuple[str, Any]]:
+    """By column, a cell that holds a real date or truth value, with its text."""
+    found = {}
+    for line, texts in zip(cells.lines[:_ROWS_SEARCHED], cells.rows, strict=False):
+        for column, cell in _slots(rows[line]).items() if line in rows else ():
+            text = texts[column - 1] if column <= len(texts) else ""
+            if cell.get("t") == "b" or (cell.get("t", "n") == "n" and ISO_DATE.fullmatch(text)):
+                found[column - 1] = text, cell
+    return found
+
+
+def _fill(cell: Any, text: str, space: str, model: tuple[str, Any] | None) -> None:
     from lxml.etree import SubElement
 
     if cell.find("{*}f") is not None:
@@ -218,6 +248,13 @@ def _fill(cell: Any, text: str, space: str) -> None:
     if PLAIN_NUMBER.fullmatch(text):
         cell.set("t", "n")
         SubElement(cell, f"{space}v").text = text
+    elif model and model[1].get("t") == "b" and text in ("True", "False"):
+        cell.set("t", "b")
+        SubElement(cell, f"{space}v").text = str(int(text == "True"))
+    elif model and ISO_DATE.fullmatch(model[0]) and ISO_DATE.fullmatch(text):
+        days = (pd.Timestamp(text) - pd.Timestamp(model[0])) / pd.Timedelta(days=1)
+        cell.attrib.update({"t": "n", "s": model[1].get("s", "0")})
+        SubElement(cell, f"{space}v").text = repr(float(model[1].findtext("{*}v")) + days)
     else:
         cell.set("t", "inlineStr")
         SubElement(SubElement(cell, f"{space}is"), f"{space}t").text = _NOT_IN_XML.sub(" ", text)

@@ -3,7 +3,7 @@
 import csv
 import gzip
 import io
-import re
+import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -15,13 +15,12 @@ from anydim.core.errors import AnydimError
 from anydim.core.files import atomic
 from anydim.core.notices import notify
 from anydim.files import delimited, formats, parquet, workbooks
-from anydim.files.cells import PLAIN_NUMBER, Edits, require_extra
+from anydim.files.cells import ISO_DATE, PLAIN_NUMBER, Edits, require_extra
 from anydim.files.formats import JSON, PARQUET, WORKBOOKS, same_file, suffix_of
 from anydim.files.labels import filled
 from anydim.files.results import earlier_results
 from anydim.files.table import Source, Table
 
-_ISO_DATE = re.compile(r"(19|20|21)\d\d-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 _AMEND = {"text": delimited.amended, "workbook": workbooks.amended, "parquet": parquet.amended}
 
 
@@ -109,8 +108,7 @@ def write_table(path: Path, table: Table, results: pd.DataFrame) -> None:
     elif suffix in WORKBOOKS:
         content = workbooks.written(_typed(table, results))
     elif suffix == JSON:
-        options = {"force_ascii": False, "double_precision": 15, "date_format": "iso"}
-        content = _typed(table, results).to_json(orient="records", indent=2, **options).encode()
+        content = _as_json(_typed(table, results)).encode()
     else:
         separator = "\t" if suffix == ".tsv" else None
         if suffix == ".csv" and table.separator == "\t":
@@ -158,8 +156,7 @@ def _is_numeric(cells: pd.Series) -> bool:
 
 
 def _with_decimal_mark(table: Table, results: pd.DataFrame) -> pd.DataFrame:
-    mark = table.decimal or ("," if table.separator == ";" else ".")
-    if mark == "." or table.separator is None:
+    if table.decimal == "." or (table.decimal is None and table.separator != ";"):
         return results
     return results.apply(lambda cells: cells.str.replace(".", ",") if _is_numeric(cells) else cells)
 
@@ -187,7 +184,13 @@ def _typed(table: Table, results: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def _as_json(frame: pd.DataFrame) -> str:
+    """pandas' own writer would round to 15 places, which leaves little of 1.2345e-12."""
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return json.dumps(records, ensure_ascii=False, indent=2, default=pd.Timestamp.isoformat)
+
+
 def _as_dates(cells: pd.Series) -> pd.Series:
     return pd.to_datetime(
-        cells.where(cells.map(_ISO_DATE.fullmatch).notna()), format="ISO8601", errors="coerce"
+        cells.where(cells.map(ISO_DATE.fullmatch).notna()), format="ISO8601", errors="coerce"
     )
