@@ -87,7 +87,8 @@ def test_scores_of_classes_agree_with_scikit_learns(rng):
     probabilities, truth = rng.dirichlet([2, 2, 2], 20), rng.integers(0, 4, 20)
     lines = scored(probabilities, np.array([0, 1, 3]), truth, np.array(list("abcd")))
     every = np.insert(probabilities, 2, 0, axis=1)  # the fold never saw c
-    assert lines.brier.mean() == pytest.approx(brier_score_loss(truth, every))
+    by_class = [brier_score_loss(truth == k, every[:, k]) for k in range(4)]
+    assert lines.brier.mean() == pytest.approx(sum(by_class))
     assert_array_equal(lines.predicted, np.array(list("abcd"))[every.argmax(1)])
     seen = truth != 2
     assert -np.log(lines.probability[seen]).mean() == pytest.approx(

@@ -75,8 +75,9 @@ def read_dates(
             raise refusal(cells, cell, fault)
         first, second = ("month", "day") if order == "mdy" else ("day", "month")
         parts[first], parts[second] = parts["first"], parts["second"]
-    standard = cells.map({cell: _year_first(parts) for cell, parts in found.items()})
-    times = pd.to_datetime(standard, format="mixed", utc=True, errors="coerce")
+    # Microseconds, since pandas 2 would choose nanoseconds, which begin in 1677.
+    distinct = pd.DatetimeIndex(list(map(_instant, found.values())), dtype="datetime64[us, UTC]")
+    times = pd.Series(distinct[pd.Index([*found]).get_indexer(cells)], cells.index, name=cells.name)
     for cell in cells[times.isna()]:
         raise refusal(cells, cell, "is not a date like the others; correct it or leave it blank")
     return times, Notation(dates=order)
@@ -100,6 +101,13 @@ def _order_shown(dates: Collection[dict[str, str]]) -> DateOrder | None:
     if any(int(parts["second"]) > 12 for parts in dates):
         return "mdy"
     return "dmy" if any(parts["mark"] == "." for parts in dates) else None
+
+
+def _instant(parts: dict[str, str]) -> pd.Timestamp:
+    try:
+        return pd.Timestamp(_year_first(parts), tz="UTC").as_unit("us")
+    except ValueError:
+        return pd.NaT
 
 
 def _year_first(parts: dict[str, str]) -> str | None:

@@ -110,7 +110,7 @@ def numbers(values: pd.Series, like: Notation | None = None) -> np.ndarray:
         values = values / pd.Timedelta(days=1)
     plain = values.dtype.kind in "biuf"
     parsed = values if plain else pd.to_numeric(values.astype(object), errors="coerce")
-    result = np.asarray(parsed.array, dtype=float)
+    result = parsed.to_numpy(float, na_value=np.nan)
     bad = np.abs(result) > LARGEST
     if not plain:
         bad |= np.isnan(result) & ~_blank(values)
@@ -184,9 +184,9 @@ def _factorise(values: pd.Series) -> tuple[np.ndarray, list[str | None]]:
         return str(int(value) if whole else value).strip() or None
 
     try:
-        codes, distinct = pd.factorize(values.array)
+        codes, distinct = values.factorize()
     except TypeError:  # lists or dicts in the cells
-        codes, distinct = pd.factorize(values.map(str, na_action="ignore").array)
+        codes, distinct = values.map(str, na_action="ignore").factorize()
     return codes, [*map(name, distinct), None]
 
 
