@@ -178,6 +178,7 @@ def test_a_byte_order_mark_is_kept_and_json_is_json(cli):
 def test_parquet_keeps_its_index_and_types(cli, index):
     frame = pd.DataFrame(ROWS[1:], index, ROWS[0]).astype({"site": "category", "x": "int8"})
     frame = frame.assign(code="12", flag=True, day=pd.Timestamp("2024-01-01", tz="Europe/Paris"))
+    frame = frame.astype({"day": "datetime64[us, Europe/Paris]"})  # Parquet has no seconds
     frame.to_parquet("a.parquet")
     write_blanks("a.parquet", "b.parquet")
     write_blanks("a.parquet", "a.parquet")

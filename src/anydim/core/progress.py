@@ -13,6 +13,7 @@ from rich.progress import (
 def progress_bar(show: bool = True, transient: bool = False) -> Progress:
     """A bar that is drawn only for a person: in a terminal or a notebook."""
     console = Console(stderr=True)
+    console.quiet = not (show and (console.is_terminal or console.is_jupyter))
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -20,5 +21,5 @@ def progress_bar(show: bool = True, transient: bool = False) -> Progress:
         TimeRemainingColumn(),
         console=console,
         transient=transient,
-        disable=not (show and (console.is_terminal or console.is_jupyter)),
+        disable=console.quiet,
     )
