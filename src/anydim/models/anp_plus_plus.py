@@ -75,7 +75,7 @@ class ANPPlusPlus(NeuralProcess[State]):
         self.local_kl, self.train_samples = local_kl, train_samples
         self.consistent = consistent and decoder_attention
         self.independent_queries = consistent or not decoder_attention
-        self.path_dropout = path_dropout * local_latents
+        self.path_dropout = path_dropout * (local_latents and deterministic)
         sizes = after_pooling(width, deeper)
 
         self.cross = CrossEncoder(x_dim, y_dim, width, deeper=deeper) if deterministic else None
@@ -83,7 +83,7 @@ class ANPPlusPlus(NeuralProcess[State]):
         self.global_head = LatentHead(*sizes)
         self.local_head = LatentHead(*sizes) if local_latents else None
         if self.local_head is not None:
-            if path_dropout:
+            if self.path_dropout:
                 self.local_head.network[-1].bias.data[width:] -= 4  # type: ignore[index,operator]
             self.locate = mlp(x_dim, *sizes[1:])
             self.local_attention = Attention(width, width, width, width)
