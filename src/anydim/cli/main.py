@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages."""
 
+import gc
 import sys
 import warnings
 from typing import Annotated, Any
@@ -66,7 +67,12 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
-    sys.exit(run())
+    # Importing PyTorch makes a great many objects that never die. Searching them for cycles, as
+    # they are made and again on exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

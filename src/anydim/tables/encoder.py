@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 
 from anydim.core.errors import AnydimError
+from anydim.core.lead import lead
 from anydim.core.process import NeuralProcess, Posterior
 from anydim.core.schema import Family, Scaling
 from anydim.tables import notices
 from anydim.tables.columns import describe, encode, fit_scaling, level_names, one_hot, owners
 from anydim.tables.conditioning import scaled
-from anydim.tasks.groups import lead
 
 #: The deviations of the papers' GP tasks, which the models that do no scaling have learned.
 X_DEVIATION, Y_DEVIATION = 1.15, 0.55

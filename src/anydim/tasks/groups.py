@@ -7,6 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from anydim.core.errors import AnydimError
+from anydim.core.lead import lead
 from anydim.core.random import integer, normal, uniform
 from anydim.core.task import Task
 
@@ -23,11 +24,6 @@ class Forecast:
     hidden: Sequence[int] = ()
     #: What stands for a hidden cell: NaN, or the mean for a model that takes no missing cells.
     blank: float = torch.nan
-
-
-def lead(steps: Tensor) -> Tensor:
-    """Steps from the last observation as an input: fine near the present, coarse far from it."""
-    return 0.6 * (steps / 2).asinh()
 
 
 class Groups:
