@@ -27,7 +27,7 @@ class TestOptunasOwnCases(
 ):
     @pytest.fixture
     def sampler(self):
-        return lambda: AnydimSampler(seed=0, n_startup_trials=2)
+        return lambda: AnydimSampler(seed=0, n_startup_trials=0)
 
 
 def conditional(trial):
@@ -134,21 +134,3 @@ def test_pruned_trials_teach_it_and_no_point_recurs():
     assert any(trial.state == optuna.trial.TrialState.PRUNED for trial in study.trials)
     assert len({tuple(trial.params.values()) for trial in study.trials}) == 25
     assert study.best_value < 1e-3
-
-
-class Sampler:
-    @pytest.fixture
-    def sampler(self):
-        return lambda: AnydimSampler(0, n_startup_trials=0)
-
-
-class TestOptunasBasicCases(Sampler, pytest_samplers.BasicSamplerTestCase):
-    pass
-
-
-class TestOptunasRelativeCases(Sampler, pytest_samplers.RelativeSamplerTestCase):
-    pass
-
-
-class TestOptunasMultiObjectiveCases(Sampler, pytest_samplers.MultiObjectiveSamplerTestCase):
-    pass

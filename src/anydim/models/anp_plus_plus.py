@@ -43,8 +43,8 @@ class ANPPlusPlus(NeuralProcess[State]):
     that is `local_kl="literal"`. The default reads point i's own feature within D.
 
     The deterministic path r* carries what the c_i do, without their noise, so left alone the
-    decoder learns to ignore them. Training therefore hides r* from a share `path_dropout` of the
-    tasks, and starts the c_i narrow. With 0 it is the paper's.
+    decoder learns to ignore them. With `path_dropout`, training hides r* from that share of the
+    tasks, and starts the c_i narrow. A quarter is enough, and a tenth is not.
 
     The paper's decoder lets queries see each other, so a prediction depends on where else one
     asks. With `consistent`, a query sees only itself and the context's locations.
@@ -66,7 +66,7 @@ class ANPPlusPlus(NeuralProcess[State]):
         deterministic: bool = True,
         local_kl: Literal["pointwise", "literal"] = "pointwise",
         consistent: bool = False,
-        path_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25,
+        path_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
         train_samples: int = 1,
         min_std: float = 0.1,
         score_context: bool = True,

@@ -27,8 +27,6 @@ class EquivariantTNP(NeuralProcess[EncodedContext]):
     paper's softmax, under which a lone context point predicts the same at any distance.
     """
 
-    capturable = True
-
     def __init__(
         self,
         *,
