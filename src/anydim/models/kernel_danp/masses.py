@@ -15,6 +15,7 @@ from anydim.models.kernel_danp.hypernetwork import Tuned
 from anydim.models.kernel_danp.sampling import Sample
 from anydim.models.kernel_danp.views import VIEWS, each_view
 
+_WIDTH = 32
 # Five log probabilities, and their first weights: the class's cell under each view, its indicator
 # regressed by the first view, the neighbours' vote, and its share of the context.
 _OPINIONS = torch.tensor([0.2, 0.4, 0.3, 0.05, 0.05])
@@ -74,13 +75,12 @@ class MassHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        size = width // 2
-        self.read_task = nn.Linear(VIEWS * width, size)
-        self.read_class = mlp(2 * _FEATURES + _FACTS, 2 * size, size, activation=nn.SiLU)
-        self.read_query = nn.Linear(_FEATURES, size)
-        self.rivalry = nn.Linear(size, size)
-        self.hidden = nn.Linear(size, size)
-        self.weigh = nn.Linear(size, len(_OPINIONS) + 1)
+        self.read_task = nn.Linear(VIEWS * width, _WIDTH)
+        self.read_class = mlp(2 * _FEATURES + _FACTS, 2 * _WIDTH, _WIDTH, activation=nn.SiLU)
+        self.read_query = nn.Linear(_FEATURES, _WIDTH)
+        self.rivalry = nn.Linear(_WIDTH, _WIDTH)
+        self.hidden = nn.Linear(_WIDTH, _WIDTH)
+        self.weigh = nn.Linear(_WIDTH, len(_OPINIONS) + 1)
         self.weigh.weight.data.mul_(0.02)
         self.weigh.bias.data.copy_(F.pad(_OPINIONS, (0, 1)))
 

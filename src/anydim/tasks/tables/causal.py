@@ -49,27 +49,23 @@ def draw_graph(
     return design.shown, nodes[:, width : width + outputs]
 
 
-def add_derived(rng: Generator, x: np.ndarray, source: np.ndarray, categorical: np.ndarray) -> None:
-    """Work out a column from `source` and other columns, as a spreadsheet's formula does."""
+def add_identity(rng: Generator, x: np.ndarray, y: np.ndarray, categorical: np.ndarray) -> None:
+    """Make a column the total, difference, product or ratio of the output and other columns."""
     numeric = rng.permutation(np.flatnonzero(~categorical))
     if len(numeric) < 2:
         return
-    result, others = numeric[0], x[:, numeric[1 : 1 + int(log_uniform(rng, 1, 9))]]
-    first, second = (
-        v - v.min() + v.std() * log_uniform(rng, 0.01, 3) + 1e-9 for v in (source, others[:, 0])
-    )
-    formula = pick(rng, {"total": 11, "product": 5, "power": 2.5, "band": 1.5})
-    if formula == "total":
+    result, others = numeric[0], x[:, numeric[1 : rng.integers(2, 6)]]
+    if rng.random() < 0.65:
         weights = rng.choice([1, 1, -1], others.shape[1]) * np.exp(rng.normal(size=others.shape[1]))
-        exact = standardise(source, len(x)) + standardise(others, len(x)) @ weights
-    elif formula == "product":
-        exact = first * second ** rng.choice([1, -1])
-    elif formula == "power":
-        exact = np.log(first) if rng.random() < 0.7 else first**2
+        exact = standardise(y, len(y)) + standardise(others, len(y)) @ weights
     else:
-        exact = np.searchsorted(np.sort(rng.choice(source, rng.integers(1, 5))), source)
-    rounding = pick(rng, {0.0: 2, 0.003: 1, 0.03: 1}) * (formula != "band")
-    x[:, result] = standardise(exact, len(x)) + rounding * rng.normal(size=len(x))
+        first, second = (
+            v - v.min() + v.std() * log_uniform(rng, 0.03, 3) + 1e-9 for v in (y, others[:, 0])
+        )
+        exact = first * second ** rng.choice([1, -1])
+    x[:, result] = exact + exact.std() * pick(rng, {0.0: 2, 0.003: 1, 0.03: 1}) * rng.normal(
+        size=len(y)
+    )
 
 
 def _effect(rng: Generator, parents: np.ndarray, plain: bool) -> np.ndarray:

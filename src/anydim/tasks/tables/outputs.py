@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, log_ndtr
+from scipy.special import expit
 
 from anydim.tasks.tables.draws import log_uniform, pick, soft_exp
 
@@ -50,7 +50,7 @@ def draw_noise(rng: Generator, signal: np.ndarray, x: np.ndarray, shared: np.nda
     noise = share * shared + (1 - share**2) ** 0.5 * rng.normal(size=rows)
     kind = pick(rng, {"gaussian": 55, "student": 26, "skewed": 12, "contaminated": 4})
     if kind == "student":
-        freedom = log_uniform(rng, 1.8, 10)
+        freedom = log_uniform(rng, 2.5, 10)
         noise *= 0.85 / np.sqrt(rng.chisquare(freedom, rows) / freedom)
     elif kind == "skewed":
         rate = rng.uniform(0.2, 0.8) * rng.choice([-1, 1])
@@ -65,15 +65,12 @@ def draw_noise(rng: Generator, signal: np.ndarray, x: np.ndarray, shared: np.nda
 
 
 def warp(rng: Generator, y: np.ndarray) -> np.ndarray:
-    usual = {"none": 49, "exp": 23, "sigmoid": 9, "softplus": 13}
-    kind = pick(rng, usual | {"decades": 3, "pareto": 4, "pole": 2})
+    kind = pick(rng, {"none": 50, "exp": 24, "decades": 3, "sigmoid": 9, "softplus": 14, "pole": 2})
     if kind == "none":
         return y
     side = pick(rng, {1: 6, -1: 1})
     if kind == "sigmoid":
         return expit(y * rng.uniform(0.7, 2.5) + rng.normal())
-    if kind == "pareto":  # as sizes of towns, firms and losses are
-        return side * np.exp(-log_ndtr(-(side * y).clip(-4, 4)) / log_uniform(rng, 0.8, 5))
     if kind == "pole":  # a ratio whose denominator comes near zero
         return side / (np.max(side * y) - side * y + log_uniform(rng, 0.02, 1))
     if kind == "softplus":

@@ -38,10 +38,7 @@ def draw_series(rng: Generator, rows: int, past: int, width: int) -> tuple[np.nd
         size(0.5, 0.1, 0.7) * walk()
     )
     y += size(0.4, 0.05, 0.7) * walk(rng.uniform(0.3, 0.9))
-    y += log_uniform(rng, 0.01, 1) * 0.6 * rng.standard_t(pick(rng, {4: 1, 30: 2}), rows)
-    # Now and then the trend itself breaks, in the past or in the future.
-    for when in rng.uniform(0.1, 1.3, rng.poisson(0.5)):
-        y += (time - when).clip(0) * np.std(level[:past]) * 3 * rng.normal()
+    y += log_uniform(rng, 0.01, 1) * 0.6 * rng.normal(size=rows)
 
     x = np.stack([walk(pick(rng, {0.0: 1, 0.8: 1, 1.0: 2})) for _ in range(width)], 1)
     x[:, 0], own = time, 1

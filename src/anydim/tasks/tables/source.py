@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from anydim.core.random import integer
 from anydim.core.task import Task
 from anydim.tasks.source import Source
-from anydim.tasks.tables.causal import add_derived, draw_graph
+from anydim.tasks.tables.causal import add_identity, draw_graph
 from anydim.tasks.tables.classes import draw_classes
 from anydim.tasks.tables.draws import log_uniform, pick, standardise
 from anydim.tasks.tables.functions import draw_function, draw_relevance, linear
@@ -57,7 +57,7 @@ class Tables(Source):
         rng = np.random.default_rng(integer(0, 2**62, generator))
         kinds = {_classes: self.classes, _known_noise: self.known_noise, _function: self.noise_free}
         numbers = max(0, 1 - sum(kinds.values()))
-        kind = pick(rng, kinds | {_numbers: 0.85 * numbers, _series: 0.15 * numbers})
+        kind = pick(rng, kinds | {_numbers: 0.87 * numbers, _series: 0.13 * numbers})
         shape = self._shape(rng, kind)
         rows, width = shape.rows, len(shape.categorical)
         cost = (shape.total * (width + 10) + rows**2 / 6) * (
@@ -106,13 +106,11 @@ def _size(rng: Generator, limits: tuple[int, int], usual: tuple[int, int], share
 
 def _numbers(rng: Generator, shape: _Shape) -> tuple[np.ndarray, np.ndarray]:
     categorical, far = shape.categorical, 0
-    if len(categorical) > 1 and rng.random() < 0.45:
+    if len(categorical) > 1 and rng.random() < 0.4:
         x, nodes = draw_graph(rng, shape.drawn, categorical, shape.outputs)
         y = np.stack([record(rng, warp(rng, node)) for node in nodes.T], -1)
-        for _ in range(rng.poisson(0.04 * x.shape[1] ** 0.8)):
-            add_derived(rng, x, x[:, rng.integers(x.shape[1])], categorical)
-        if rng.random() < 0.28:
-            add_derived(rng, x, y[:, 0], categorical)
+        if rng.random() < 0.2:
+            add_identity(rng, x, y[:, 0], categorical)
     else:
         far = shape.queries // 5 * (rng.random() < (0.15 if len(categorical) <= 2 else 0.05))
         x, y = _experiment(rng, shape, far)
@@ -206,9 +204,9 @@ def _as_collected(
         rates = rng.uniform(0.03, 0.4) * (rng.random(x.shape[1]) < pick(rng, {0.4: 1, 1.0: 1}))
         x[rng.random(x.shape) < rates] = np.nan
     source, chance = np.arange(len(x)), rng.random()
-    if chance < 0.055:
+    if chance < 0.045:
         source[: shape.rows] %= -(-shape.rows // pick(rng, {2: 4, 3: 1}))
-    elif chance < 0.085:
+    elif chance < 0.07:
         copies = rng.random(len(x)) < rng.uniform(0.05, 0.6)
         source[copies] = rng.choice(source[~copies] if not copies.all() else source, copies.sum())
     return x[source], y[source]
