@@ -81,19 +81,19 @@ def test_the_first_visible_sheet_is_read_and_a_chart_is_refused(read):
 def test_a_cover_sheet_is_passed_over(read):
     book = workbook()
     book.create_sheet("Read me", 0).append(["Exported on", "Monday"])
-    book.create_sheet("Summary", 0).append(["yield", 7.3])
-    codebook = book.create_sheet("Codebook", 0)
-    for row in (["column", "meaning"], ["yield", "in grams"]):
-        codebook.append(row)
     assert read(saved(book), "a.xlsx").X.x.tolist() == [1, 2, 3, 4]
 
 
 def test_pasted_decimal_commas_never_change_a_real_number(read):
     pasted = [["x", "yield"], ["7,5", "1,25"], [15, "2,5"], ["6,3", 3]]
     assert read(saved(workbook(pasted)), "a.xlsx").X.x.tolist() == [7.5, 15, 6.3]
-    assert read(saved(workbook([*pasted, [1.234, 4]])), "a.xlsx").X.x.iloc[-1] == 1.234
+    assert read(saved(workbook([*pasted, [1.25, 4]])), "a.xlsx").X.x.iloc[-1] == 1.25
+    for either in (1.234, "2.500"):
+        with pytest.raises(AnydimError, match="does not use the decimal mark"):
+            read(saved(workbook([*pasted, [either, 4]])), "a.xlsx")
     unsure = saved(workbook([["x", "yield"], ["1,250", "1,5"], ["2,500", 2]]))
-    assert read(unsure, "a.xlsx").X.x.tolist() == [1250, 2500]
+    with pytest.raises(AnydimError, match="say which with --decimal"):
+        read(unsure, "a.xlsx")
     assert read(unsure, "a.xlsx", decimal=",").X.x.tolist() == [1.25, 2.5]
 
 

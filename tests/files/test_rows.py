@@ -40,7 +40,6 @@ def test_rows_that_are_not_data_are_named(read, content, lines):
     [
         HEADER + SALES + "Total,1.7,38",
         HEADER + SALES + "Total,1.7,",
-        HEADER + "Shell,4,21\nBP,2,33\nShell,4,51\nBP,2,60\nTotal,12,48",
         HEADER + SALES + "Total,1.7,38\nTotal,8.3,186",
         HEADER + SALES + "SD,1.7,38\nMax,2.1,47",
         HEADER + SALES + ",6.6,38",

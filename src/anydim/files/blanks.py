@@ -28,7 +28,7 @@ def read_columns(table: Table, ignore: Names, categorical: Names) -> tuple[pd.Da
     check_limit("labelled rows", len(table.text))
     skipped, labels = table.columns(ignore), table.columns(categorical)
     check_limit("inputs", table.text.shape[1] - len(skipped))
-    table = without_failures(table, list(table.text.columns))[0]
+    table = without_failures(table, [name for name in table.text if name not in labels])[0]
     kinds: dict[str, Kind] = {}
     for name in table.text.columns.difference(skipped, sort=False):
         if name not in labels and (reason := why_not_an_input(table, name)):

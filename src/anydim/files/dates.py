@@ -106,7 +106,7 @@ def _order_shown(dates: Collection[dict[str, str]]) -> DateOrder | None:
 def _instant(parts: dict[str, str]) -> pd.Timestamp:
     try:
         return pd.Timestamp(_year_first(parts), tz="UTC").as_unit("us")
-    except ValueError:
+    except (ValueError, OverflowError):
         return pd.NaT
 
 

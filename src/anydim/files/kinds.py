@@ -96,7 +96,7 @@ def _are_labels(counts: dict[str, int], fitting: set[str]) -> bool:
     """Whether the cells that do not fit are levels like the rest, and not slips."""
     odd = {cell for cell in counts.keys() - fitting if not _SPREADSHEET_ERROR.fullmatch(cell)}
     if not odd:
-        return False
+        return not fitting
     fit, misfit = (sum(counts[cell] for cell in some) for some in (fitting, odd))
     few = len(fitting) <= _FEW_LEVELS
     if fit <= misfit and (few or len(fitting) <= len(odd)):

@@ -170,8 +170,10 @@ def _common_unit(cells: pd.Series, units: dict[str, str], like: Notation) -> str
 
 def _clock_unit(times: Iterable[re.Match[str]], elapsed: bool) -> Literal["hours", "seconds"]:
     times = list(times)
-    short = (time for time in times if time["fields"].count(":") == 1)
-    stopwatch = any(time["fraction"] or int(time["fields"][:-3]) > 24 for time in short)
+    short = [time for time in times if time["fields"].count(":") == 1]
+    # 58:10 beside 1:02:05 is a race that went past the hour.
+    crosses = len(short) < len(times) and any(24 < int(t["fields"][:-3]) < 60 for t in short)
+    stopwatch = crosses or any(time["fraction"] for time in short)
     of_day = any(time["half"] for time in times)
     return "seconds" if (stopwatch or elapsed) and not of_day else "hours"
 

@@ -103,17 +103,13 @@ class _Evidence:
         above = (lines < line) & ~np.isin(lines, found)
         start = max((other for other in found if above[lines > other].any()), default=-1)
         cells = {j: cell for j, cell in self.text.loc[line].items() if unit_in(cell) is not None}
-        needed = len(cells) if wholly else len(cells) // 2 + 1
+        # One sum is no chance, and a row of totals often holds averages too.
+        needed = len(cells) if wholly else 1 if statistic == "total" else len(cells) // 2 + 1
         follows_summary = bool(found) and not above[lines > found[-1]].any()
         for rows in (above, above & (lines > start), self.plain & (lines != line)):
             matched = [cell for j, cell in cells.items() if self._matches(j, cell, statistic, rows)]
             digits = sum(len(re.sub(r"\D", "", cell).lstrip("0")) for cell in matched)
-            count = len(matched)
-            if statistic == "total" and not wholly:
-                # A long sum is no chance, and a row of totals often holds averages too.
-                count += needed * (digits > 2)
-                count += sum(self._matches(j, cell, "mean", rows) for j, cell in cells.items())
-            if count >= needed and digits + follows_summary > 1:  # one digit may be chance
+            if len(matched) >= needed and digits + follows_summary > 1:  # one digit may be chance
                 return True
         return False
 

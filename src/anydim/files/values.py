@@ -108,18 +108,24 @@ def _read(
         if kind == "time":
             return read_dates(cells, table.dates, like)
         mark = table.decimal or _decimal_mark(cells)
-        if table.separator is None and _has_pasted_commas(table, cells):
-            real = cells.str.fullmatch(PLAIN_NUMBER)
-            cells, mark = cells.mask(real, cells.str.replace(".", ",")), ","
+        if table.separator is None and (mark := _pasted_mark(table, cells)) == ",":
+            cells = cells.mask(cells.str.fullmatch(PLAIN_NUMBER), cells.str.replace(".", ","))
         return read_numbers(cells, mark, like, elapsed=target)
     except AnydimError as error:
         raise AnydimError(f"{table.name}: {error}") from error
 
 
-def _has_pasted_commas(table: Table, cells: pd.Series) -> bool:
+def _pasted_mark(table: Table, cells: pd.Series) -> str | None:
     """A typed format's real numbers have a point, but text among them may have a decimal comma."""
-    text = [cell for cell in cells.unique() if not PLAIN_NUMBER.fullmatch(cell)]
-    return bool(text) and {*(table.given_decimal or decimal_marks(text))} == {","}
+    with_commas = [cell for cell in cells.unique() if "," in cell]
+    # Beside decimal commas, 2.500 could be text or a real number, so the commas are refused.
+    if not with_commas or cells.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}").any():
+        return "."
+    if marks := table.given_decimal or decimal_marks(with_commas):
+        return min(marks)
+    others = (column for _, column in table.text.head(200).items())
+    pasted = any("," in decimal_marks(c) and kinds.kind_of(c) == "number" for c in others)
+    return None if pasted else "."
 
 
 def _decimal_mark(cells: pd.Series) -> str | None:

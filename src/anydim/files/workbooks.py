@@ -151,13 +151,11 @@ def _choose_sheet(book: Any, name: str | None, expected: Set[str]) -> Any:
 
 
 def _holds_table(page: Any, expected: Set[str]) -> bool:
-    """Whether its first row of several cells is a header, as a cover's or a codebook's is not."""
+    """Whether one of its first rows could be the header, which no row of a cover sheet could."""
     page.reset_dimensions()
-    top = page.iter_rows(max_row=_ROWS_SEARCHED, values_only=True)
-    rows = [row for cells in top if len(row := [v for v in cells if v is not None]) > 1]
-    if not rows or not all(isinstance(value, str) for value in rows[0]):
-        return False
-    return bool(set(map(fold, rows[0])) & expected) if expected else len(rows) > 3
+    rows = page.iter_rows(max_row=_ROWS_SEARCHED, values_only=True)
+    names = ({fold(as_cell(value)) for value in row} - {""} for row in rows)
+    return any(row & expected if expected else len(row) > 1 for row in names)
 
 
 def _restore(rows: list[list[str]], xml: bytes, placeholders: tuple[str, ...]) -> None:

@@ -49,6 +49,11 @@ class Improvement:
         boxes = torch.tensor(np.array(_free_boxes(front, reference)))
         self.lower, self.upper = boxes[..., None, None].unbind(1)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is one objective, with no value to match."""
+        return self.upper.shape[1] == 1 and not self.matched.any()
+
     def __call__(self, p: Predictive) -> Tensor:
         """`p` is (objectives, points, 1); the result is (points,)."""
         matched = self.matched.to(p.mean.device) if self.matched.any() else None

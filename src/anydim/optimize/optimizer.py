@@ -248,7 +248,11 @@ class Optimizer:
         )
         if self._pool is not None:
             return dict(self._pool[untried[worth(self._pool_rows[untried]).argmax()]])
-        return self.space.decode(best_in_region(worth, region, runs.rows, taken, rng))
+        row = best_in_region(worth, region, runs.rows, taken, rng)
+        # A search that has settled takes turns between refining its best and doubting the model.
+        if len(taken) % 2 and not len(pending) and (bolder := worth.bolder(row)):
+            row = best_in_region(bolder, region, runs.rows, taken, rng)
+        return self.space.decode(row)
 
     def _runs(self, rng: np.random.Generator) -> Runs:
         """The results as the surrogate learns from them, best first."""

@@ -1,6 +1,7 @@
 """Finding the most promising point: score many candidates, then climb from the best few."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ _ROWS_AT_ONCE = 512
 _ELBOW_ROOM = 0.04  # around a pending point, as a share of each range
 _TOO_CLOSE = 0.1  # as a share of that room
 _SAME = 1e-9
+_NEXT_TO_NOTHING = 0.01  # on a scale where most results lie within ±1
+_BOLD = 4.0  # deviations
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,17 @@ class Worth:
         pieces = self.surrogate.network.cast(rows).split(_ROWS_AT_ONCE)
         with torch.inference_mode():
             return torch.cat([self._of(piece) for piece in pieces]).cpu().numpy()
+
+    def bolder(self, best: np.ndarray) -> "Worth | None":
+        """If even the `best` row is expected to gain next to nothing, a far more hopeful view."""
+        gain = self.improvement
+        if gain is None or gain.optimism is not None or not gain.is_plain:
+            return None
+        if self(best[None])[0] > np.log(_NEXT_TO_NOTHING):
+            return None
+        gain = copy.copy(gain)
+        gain.optimism = _BOLD
+        return replace(self, improvement=gain)
 
     def with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with torch.enable_grad():

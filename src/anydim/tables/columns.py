@@ -184,7 +184,8 @@ def _factorise(values: pd.Series) -> tuple[np.ndarray, list[str | None]]:
         return str(int(value) if whole else value).strip() or None
 
     try:
-        codes, distinct = values.factorize()
+        # An Index would turn a float32's 0.1 into 0.10000000149.
+        codes, distinct = pd.factorize(values.to_numpy() if values.dtype == "float32" else values)
     except TypeError:  # lists or dicts in the cells
         codes, distinct = values.map(str, na_action="ignore").factorize()
     return codes, [*map(name, distinct), None]

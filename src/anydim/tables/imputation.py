@@ -27,7 +27,11 @@ class Imputation:
         check_limit("inputs", frame.shape[1])
         labels = settings.categorical_names(list(frame.columns))
         labels += [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "boolean"]
-        self.columns = {column.name: column for column in describe(frame, labels)}
+        # With levels, a word among numbers would count as a blank, and so be written over.
+        self.columns = {
+            column.name: column.model_copy(update={"levels": ()} if column.kind == "number" else {})
+            for column in describe(frame, labels)
+        }
         self.frame, self.seed = frame.copy(), seed_of(settings.random_state)
         self.settings, self.values = settings, self._values(frame)
         self._tables = {name: self._fit(name) for name in frame if self.values[name].hasnans}
