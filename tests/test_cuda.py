@@ -1,4 +1,4 @@
-"""A GPU gives what the CPU gives. Without one, only what CUDA graphs ask of a model is checked."""
+"""A GPU gives what the CPU gives."""
 
 import copy
 
@@ -8,29 +8,13 @@ import pytest
 import torch
 
 import anydim
-from anydim.core import process
-from anydim.core.random import seeded
 from anydim.models.registry import ARCHITECTURES
 from anydim.tasks import GP, fixed, from_spec
-from anydim.training.graphs import padded
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-CAPTURABLE = [name for name, model in ARCHITECTURES.items() if model.capturable]
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SOURCE = GP(batch_size=4)
 
 
-@pytest.mark.parametrize("arch", CAPTURABLE)
-def test_a_capturable_loss_ignores_padding_and_reads_no_value(arch, monkeypatch):
-    model, task = anydim.build(arch, seed=0), SOURCE(seeded(0))
-    longer = anydim.Task(*padded(task))
-    assert longer.xt.shape[1] > task.xt.shape[1]
-    torch.testing.assert_close(model.loss(longer, seeded(1)), model.loss(task, seeded(1)))
-
-    monkeypatch.setattr(process, "_in_cuda_graph", lambda values: True)
-    assert model.to("meta").loss(longer.to("meta"), seeded(1)).is_meta
-
-
-@needs_gpu
 @pytest.mark.parametrize("arch", list(ARCHITECTURES))
 def test_weights_trained_on_a_gpu_score_the_same_on_a_cpu(tmp_path, arch):
     model = anydim.build(arch, seed=0, **({"sampling_steps": 3} if arch == "ndp" else {}))
@@ -43,19 +27,6 @@ def test_weights_trained_on_a_gpu_score_the_same_on_a_cpu(tmp_path, arch):
     assert there["crps"] == pytest.approx(here["crps"], rel=2e-3)
 
 
-@needs_gpu
-@pytest.mark.parametrize("arch", ["tnp", "canp"])
-def test_graphs_take_the_steps_that_plain_training_takes(arch):
-    def losses(graphs):
-        model = anydim.build(arch, seed=0)
-        how = {"steps": 12, "report_every": 1, "validation_batches": 0, "bfloat16": False}
-        reports = anydim.train(model, GP(dim=1), device="cuda", cuda_graphs=graphs, **how)
-        return [report["loss"] for report in reports]
-
-    assert losses(True) == pytest.approx(losses(False), abs=5e-3)
-
-
-@needs_gpu
 def test_the_default_model_has_the_same_loss_on_every_kind_of_table():
     model = anydim.load("tables")
     there = copy.deepcopy(model).cuda()
@@ -65,7 +36,6 @@ def test_the_default_model_has_the_same_loss_on_every_kind_of_table():
         torch.testing.assert_close(loss, model.loss(task), rtol=2e-3, atol=2e-3)
 
 
-@needs_gpu
 @pytest.mark.parametrize("rows", [60, 1500])
 def test_estimators_answer_the_same(rng, rows):
     x = pd.DataFrame(rng.normal(size=(rows + 20, 3)), columns=list("abc"))
@@ -81,7 +51,6 @@ def test_estimators_answer_the_same(rng, rows):
     np.testing.assert_allclose(answers("cuda"), answers("cpu"), atol=0.02)
 
 
-@needs_gpu
 def test_a_search_finds_a_minimum():
     space = {"x": anydim.Real(-1, 1)}
     optimizer = anydim.Optimizer(space, seed=0, model=anydim.load("tables", "cuda"))

@@ -35,9 +35,7 @@ class Draws:
 
     def uniform_by_point(self, like: Tensor) -> Tensor:
         """Uniform noise for a (batch, points, dim) tensor; further points leave the first alone."""
-        own = self.generator
-        if not _in_cuda_graph(like):
-            own = seeded(integer(0, 2**62, own), device=own.device)
+        own = seeded(integer(0, 2**62, self.generator), device=self.generator.device)
         shape = (like.shape[1], self.count, 1 if self.shared else len(like), like.shape[2])
         return uniform(shape, own, 1e-7, 1 - 1e-7).to(like).movedim(0, 2).expand(-1, *like.shape)
 
@@ -76,8 +74,6 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
     #: Whether the model draws noise for each context point. It then gets them in a canonical
     #: order with the padding last, so that a seed gives one result however they were arranged.
     noise_per_point: bool = False
-    #: Whether `loss` never reads a tensor's values into Python, so that a CUDA graph can hold it.
-    capturable: bool = False
     #: The latent draws that the model's paper scores it with.
     score_samples: int = 50
     #: Muon's rate, unless the training sets one.
@@ -201,8 +197,6 @@ class NeuralProcess(nn.Module, ABC, Generic[State]):
                     f"this {type(self).__name__} was built with {name}={size}, "
                     f"but the data has {part.shape[-1]}"
                 )
-        if _in_cuda_graph(points.x):
-            return
         if "missing" not in self.abilities and points.pairs.isnan().any():
             raise self._refusal("missing")
         if points.categorical.any():
@@ -255,11 +249,6 @@ class Posterior(Generic[State]):
             if known.shape != shape:
                 raise AnydimError(f"known must be {shape}, not {tuple(known.shape)}")
         return model.decode(self.state, Query(xq, mask, known, noise_free, joint))
-
-
-def _in_cuda_graph(values: Tensor) -> bool:
-    """While one is being captured, no value can be read."""
-    return values.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
 def _checked_noise(noise: Tensor, context: Points) -> Tensor:

@@ -67,9 +67,7 @@ class AttentiveDecoder(GaussianDecoder):
         draws, count, tokens = len(hidden), mask.shape[1], hidden.flatten(0, 1)
         visible = mask[:, None]
         if anchors is not None:
-            itself = torch.eye(count, dtype=torch.bool, device=mask.device).expand(
-                len(mask), -1, -1
-            )
+            itself = torch.eye(count).to(mask).expand(len(mask), -1, -1)
             visible = torch.cat([itself, anchors[:, None].expand(-1, count, -1)], -1)
         mixed = self.attention(tokens[:, :count], tokens, tokens, visible.repeat(draws, 1, 1))
         return self._gaussian(mixed.unflatten(0, (draws, -1)))

@@ -14,7 +14,6 @@ from anydim.models.variational import LatentProcess, Objective
 class ANP(LatentProcess[Lookup]):
     """An NP in which each query attends to the context for its own summary r*."""
 
-    capturable = True
     muon_rate = CROSS_MUON_RATE
 
     def __init__(

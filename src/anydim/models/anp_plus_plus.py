@@ -50,7 +50,6 @@ class ANPPlusPlus(NeuralProcess[State]):
     asks. With `consistent`, a query sees only itself and the context's locations.
     """
 
-    capturable = True
     noise_per_point = True
     muon_rate = CROSS_MUON_RATE
 

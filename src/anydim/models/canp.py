@@ -19,7 +19,6 @@ class Summary(NamedTuple):
 class AttentiveBase(NeuralProcess):
     """The layers that CANP, BANP and MPANP share: y* ~ N(decoder(x*, r*, r))."""
 
-    capturable = True
     attentive_values = True
     muon_rate = CROSS_MUON_RATE
 

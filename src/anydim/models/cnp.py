@@ -16,8 +16,6 @@ class PoolingBase(NeuralProcess):
     There are two such encoders, so that the model is the size of an NP with its two paths.
     """
 
-    capturable = True
-
     def __init__(
         self,
         *,

@@ -43,7 +43,6 @@ class DANP(LatentProcess[Memory]):
     `aggregator=False` puts TNP's embedding in its place, which ties the model to `x_dim`, `y_dim`.
     """
 
-    capturable = True
     abilities = frozenset({"missing"})
 
     def __init__(

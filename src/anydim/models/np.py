@@ -14,8 +14,6 @@ from anydim.models.variational import LatentProcess, Objective
 class NP(LatentProcess[Tensor]):
     """A CNP whose second summary of the context is a Gaussian latent: y* ~ N(decoder(r, z, x*))."""
 
-    capturable = True
-
     def __init__(
         self,
         *,

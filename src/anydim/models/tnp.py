@@ -18,8 +18,6 @@ class Memory(NamedTuple):
 class TNP(NeuralProcess[Memory]):
     """A token for each context point (x, y) and query (x, 0); all attend to the context only."""
 
-    capturable = True
-
     def __init__(
         self,
         *,

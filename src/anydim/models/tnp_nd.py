@@ -37,7 +37,6 @@ class CovarianceDecoder(nn.Module):
 class NonDiagonalTNP(TNP):
     """TNP's encoder, with one Gaussian over all the queries. Their order and company matter."""
 
-    capturable = False
     independent_queries = False
     scored_jointly = True
 

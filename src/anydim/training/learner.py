@@ -14,7 +14,6 @@ from anydim.core.process import NeuralProcess
 from anydim.core.random import seeded
 from anydim.core.task import Task
 from anydim.models.folders import needs_float64
-from anydim.training.graphs import Graphs
 from anydim.training.optimizers import make_optimizers
 from anydim.training.settings import Settings
 
@@ -36,13 +35,9 @@ class Learner:
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.device, self.dtype = self.parameters[0].device, self.parameters[0].dtype
         self.loss: nn.Module = _Loss(model)
-        self.graphs = None
         if distributed.is_initialized():
             self.loss = DistributedDataParallel(self.loss, find_unused_parameters=True)
-        elif self.device.type == "cuda" and model.capturable and settings.cuda_graphs:
-            self.graphs = Graphs(self._loss, list(self.parameters))
         self.optimizers = make_optimizers(model, settings)
-        model.train()
         self.averaged = copy.deepcopy(model) if settings.ema else model
         self.best = copy.deepcopy(model) if settings.patience else self.averaged
 
@@ -51,9 +46,11 @@ class Learner:
 
     def advance(self, task: Task, generator: Generator) -> float | None:
         """Take one step and return its loss; None if that, or the gradient, was not finite."""
-        if not self.model.training:
-            self.model.train()
-        loss = self._backward(task.to(self.device, self.dtype), generator)
+        self.model.train()
+        with torch.autocast("cuda", torch.bfloat16) if self._autocast else torch.enable_grad():
+            loss = self.loss(task.to(self.device, self.dtype), generator)
+        loss.backward()
+        loss = loss.detach()
         if distributed.is_initialized():  # all processes must skip the same steps
             distributed.all_reduce(loss)
             loss /= distributed.get_world_size()
@@ -117,20 +114,10 @@ class Learner:
                 slots[int(index)][slot] = value
             optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
 
-    def _backward(self, task: Task, generator: Generator) -> Tensor:
-        if self.graphs:
-            self.model.split(task)  # for its checks, which a graph leaves out
-            return self.graphs(task, generator)
-        loss = self._loss(task, generator)
-        loss.backward()
-        return loss.detach()
-
-    @torch.enable_grad()
-    def _loss(self, task: Task, generator: Generator) -> Tensor:
-        if self.device.type != "cuda" or not self.settings.bfloat16 or needs_float64(self.model):
-            return self.loss(task, generator)
-        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-            return self.loss(task, generator)
+    @property
+    def _autocast(self) -> bool:
+        on_cuda = self.device.type == "cuda"
+        return self.settings.bfloat16 and on_cuda and not needs_float64(self.model)
 
     def _judge(self, task: Task, generator: Generator) -> Tensor:
         if self.settings.judge == "loss":

@@ -39,8 +39,6 @@ class Settings(BaseModel):
     max_skipped: PositiveInt = 20
     #: Autocast on CUDA. The CPU keeps float32, which is faster there at these sizes.
     bfloat16: bool = True
-    #: On CUDA, replay each step as a graph, if the model is `capturable`.
-    cuda_graphs: bool = True
 
     def rate_factor(self, step: int) -> float:
         """The multiple of the learning rates for the step that follows `step` finished ones."""
