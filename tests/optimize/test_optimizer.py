@@ -13,6 +13,7 @@ import anydim
 from anydim import AnydimError, Choice, Constraint, Integer, Notice, Optimizer, Real
 from anydim.core.random import seeded
 from anydim.models.config import SHIPPED
+from anydim.optimize.search import best_in_region
 from anydim.tasks import Tuning
 
 SQUARE = {"a": Real(0, 1), "b": Real(0, 1)}
@@ -341,3 +342,23 @@ def test_a_predicate_judges_a_pools_own_rows():
     pool = [{"a": a, "stocked": a % 4 == 0} for a in range(13)]
     optimizer = Optimizer({"a": Real(0, 12)}, candidates=pool, constraints=[lambda p: p["stocked"]])
     assert {point["a"] for point in optimizer.ask(4)} == {0, 4, 8, 12}
+
+
+def test_only_a_search_that_has_settled_turns_bold(monkeypatch):
+    def searches(spread):
+        x = np.append(np.linspace(0, 1, 12), 0.3 + spread * np.array([-1, 0, 1]))
+        optimizer, seen = Optimizer({"x": Real(0, 1)}), []
+        optimizer.tell(
+            [{"x": value} for value in x], np.abs(x - 0.3) ** 2 + spread * np.sin(99 * x)
+        )
+        monkeypatch.setattr(
+            "anydim.optimize.optimizer.best_in_region",
+            lambda worth, *rest: (
+                seen.append(worth.improvement.optimism) or best_in_region(worth, *rest)
+            ),
+        )
+        optimizer.ask()
+        return seen
+
+    assert searches(1e-5) == [None, 4]
+    assert searches(0.2) == [None]

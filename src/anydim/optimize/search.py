@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 512
 _ELBOW_ROOM = 0.04  # around a pending point, as a share of each range
 _TOO_CLOSE = 0.1  # as a share of that room
 _SAME = 1e-9
-_NEXT_TO_NOTHING = 0.01  # on a scale where most results lie within ±1
+_NEXT_TO_NOTHING = 1e-3  # on a scale where most results lie within ±1
 _BOLD = 4.0  # deviations
 
 
