@@ -222,3 +222,9 @@ def test_blood_pressure_is_split_by_patient(tmp_path, rng):
     sides = (Pressure(path=path, inputs=("minutes",), split=split) for split in ("train", "test"))
     train, test = ({int(stay[0, 0]) // 900 for stay in side.stays} for side in sides)
     assert test and train == set(range(16)) - test
+
+
+def test_jobs_leave_nothing_for_the_table_to_train(tmp_path):
+    runner.prepare(Lab(SMOKE, tmp_path, tmp_path), ["anp++-deviation"], 2)
+    runner.run(Lab(SMOKE, tmp_path, tmp_path, only="^$"), "anp++-deviation", tmp_path)
+    assert len(json.loads((tmp_path / "anp++-deviation.json").read_text())["cells"]) == 4

@@ -171,3 +171,18 @@ def test_only_a_null_key_tells_te_tnp_how_far_a_lone_point_is(task, null_key):
     lone = replace(task, xc=task.xc[:, :1], yc=task.yc[:, :1])
     near, far = (predict(model, lone, lone.xc + offset).std for offset in (0.1, 3))
     assert torch.allclose(near, far, rtol=0, atol=1e-12) != null_key
+
+
+def test_path_dropout_hides_anp_plus_plus_s_deterministic_path_in_training_only():
+    model = anydim.build("anp++", width=16, path_dropout=0.999, seed=0)
+    task = anydim.tasks.GP(batch_size=2)(seeded(0))
+
+    def pull_on_the_path():
+        (gradient,) = torch.autograd.grad(
+            model.loss(task, seeded(1)), model.cross.attention.mix.bias
+        )
+        return float(gradient.norm())
+
+    assert pull_on_the_path() == 0
+    model.eval()
+    assert pull_on_the_path() > 0

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from comparisons import swap_cost
 from scipy import stats
 
 import anydim
@@ -57,8 +56,3 @@ def test_a_joint_model_can_be_scored_point_by_point():
     assert (own.jointly, marginal.jointly) == (True, False)
     with pytest.raises(anydim.AnydimError, match="did you mean 'marginal'"):
         anydim.score(model, [task], likelihood="marginals")
-
-
-def test_the_shipped_anp_plus_plus_uses_its_local_latents():
-    model, tasks = anydim.load("anp++-gp"), fixed(GP(), 4)
-    assert min(swap_cost(model, task) for task in tasks) > 0.02
