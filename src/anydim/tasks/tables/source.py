@@ -206,7 +206,7 @@ def _as_collected(
     source, chance = np.arange(len(x)), rng.random()
     if chance < 0.07:
         source[: shape.rows] %= -(-shape.rows // pick(rng, {2: 4, 3: 1}))
-    elif chance < 0.095:
+    elif chance < 0.11:
         copies = rng.random(len(x)) < rng.uniform(0.05, 0.6)
         source[copies] = rng.choice(source[~copies] if not copies.all() else source, copies.sum())
     return x[source], y[source]
