@@ -43,6 +43,14 @@ def test_a_tile_that_was_not_kept_gives_the_same_answer(large, monkeypatch):
     assert_allclose(Regressor().fit(X[100:], y[100:]).predict(X[:50]), fitted.predict(X[:50]))
 
 
+def test_rows_entered_twice_are_recalled_though_the_network_sees_a_sample(rng):
+    X = rng.normal(size=(2000, 6))
+    y = X[:, 0] + rng.normal(size=2000)
+    rows = np.r_[:2000, :150]
+    recalled = Regressor().fit(X[rows], y[rows]).predict(X[150:350])
+    assert np.sqrt(np.mean((recalled - y[150:350]) ** 2)) < 0.3
+
+
 def test_a_category_with_a_thousand_levels(rng):
     level, effects = rng.permutation(4200) % 1000, rng.normal(size=1000)
     X = pd.DataFrame({"shop": [f"s{n}" for n in level], "x": rng.random(4200)})

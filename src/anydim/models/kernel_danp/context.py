@@ -95,6 +95,13 @@ class Context:
         noise = None if self.known_noise is None else some.of(self.known_noise)
         return Observations(pairs, views, each_view(mask), self.structure, self._ends, noise)
 
+    def with_pure_error(self, hyper: Hyperparameters) -> Hyperparameters:
+        """A sample of the rows seldom holds two replicates, so all of them are asked."""
+        if self.structure.replicated is None:
+            return hyper
+        y, ids = self.views.likelihood, each_view(row_ids(self.x.nan_to_num(-torch.inf))[..., 0])
+        return initial.with_pure_error(hyper, y.y, y.rank, ids, each_view(self.mask))
+
     @cached_property
     def _ends(self) -> tuple[Tensor, Tensor]:
         z = torch.linalg.vecdot(self.views.likelihood.y, self.views.direction)
@@ -236,5 +243,5 @@ def _hyperparameters(start: initial.Initial, data: Observations) -> Hyperparamet
     hyper = initial.hyperparameters(start.kernels, *data.pairs.a.values.shape[1:])
     if data.structure.replicated is None:
         return hyper
-    same = data.pairs.same_row.same[:, 0] * (data.mask[:, None] & data.mask[..., None])
-    return initial.with_pure_error(hyper, data.views.likelihood.y, data.views.likelihood.rank, same)
+    y, ids = data.views.likelihood, row_ids(data.pairs.a.values)[..., 0]
+    return initial.with_pure_error(hyper, y.y, y.rank, ids, data.mask)

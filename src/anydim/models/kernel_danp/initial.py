@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from anydim.core.masking import masked_sum
@@ -174,14 +175,19 @@ def hyperparameters(kernels: Tensor, rows: int, width: int) -> Hyperparameters:
 
 
 def with_pure_error(
-    hyper: Hyperparameters, z: Tensor, rank: Tensor, same: Tensor
+    hyper: Hyperparameters, z: Tensor, rank: Tensor, ids: Tensor, mask: Tensor
 ) -> Hyperparameters:
     """Keep as noise what replicates show of it, and give the rest to the rows' random effect.
 
-    `same` is 1 between the rows of the context that have the same inputs.
+    Rows with the same inputs have the same number in `ids`, (batch, rows).
     """
-    count = same.sum(-1, keepdim=True).clamp(min=1)
-    misfit = (z - same @ z / count).square().sum((1, 2)) / rank
+    ids = ids.contiguous()
+    group = torch.searchsorted(ids.sort(1).values, ids)[..., None]
+    parts = F.pad(z, (0, 1), value=1) * mask[..., None]
+    group = group.expand_as(parts)
+    sums = torch.zeros_like(parts).scatter_add(1, group, parts).gather(1, group)
+    count = sums[..., -1:].where(mask[..., None], 1)
+    misfit = masked_sum((z - sums[..., :-1] / count).square().sum(2), mask, 1) / rank
     total = (2 * hyper.task[:, NOISE]).exp()
     noise = torch.minimum(total, (misfit + total) / ((1 - 1 / count).sum((1, 2)) + 1))
     task = hyper.task.clone()

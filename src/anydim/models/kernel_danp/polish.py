@@ -15,7 +15,7 @@ from anydim.models.kernel_danp.hyperparameters import Hyperparameters
 from anydim.models.kernel_danp.sampling import MOST_UNSAMPLED, Ranking, Sample
 from anydim.models.kernel_danp.views import VIEWS, each_view
 
-_BLOCK, _FEWEST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 192, 16, 48, 64
+_BLOCK, _FEWEST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 192, 32, 48, 64
 _RATE, _MOMENTUM, _MEMORY = 0.25, 0.7, 0.95
 _NEGLIGIBLE = 0.1  # nats: a gradient below this hardly moves its hyperparameter
 _CANDIDATES = 20_000  # rows among which neighbours are sought
