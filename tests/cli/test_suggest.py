@@ -191,3 +191,29 @@ def test_two_limits_on_a_column_both_hold_and_an_open_comma_is_refused(cli, batc
     assert table.heat[0] <= 61
     for flag in ("--limit <b>x</b>=:2,000", "--fix heat=1,200"):
         assert "thousands" in cli(f"suggest batches.csv --maximize gain {flag}", status=2).err
+
+
+def test_a_row_that_has_only_its_limited_outcome_is_pending(cli):
+    x = np.arange(0, 101, 10)
+    pd.DataFrame({"x": x, "y": np.where(x < 80, x, np.nan), "cost": 1}).to_csv("a.csv", index=False)
+    result = cli("suggest a.csv --maximize y --limit cost=:2 --noise y=1")
+    assert "3 pending" in result.err and result.table.x[0] > 70
+
+
+def test_a_limit_with_no_measurement_yet_is_named(cli, runs):
+    runs.assign(cost=np.nan).to_csv("runs.csv", index=False)
+    result = cli("suggest runs.csv --maximize yield --limit cost=:2")
+    assert "no row has 'cost' yet" in result.err and result.table.chance_of_improvement[0] > 0.5
+
+
+def test_the_result_to_beat_lies_in_the_space(cli):
+    x = np.array([0, 10, 20, 30, 70, 80, 90])
+    pd.DataFrame({"x": x, "y": x}).to_csv("a.csv", index=False)
+    Path("a.toml").write_text("[parameters]\nx = { low = 0, high = 50 }")
+    assert cli("suggest a.csv --maximize y --space a.toml").table.chance_of_improvement[0] > 0.9
+
+
+def test_the_prediction_beside_a_lone_hit_believes_it(cli, rng):
+    frame = pd.DataFrame(rng.random((21, 2)), columns=["a", "b"])
+    frame.assign(y=[80, *rng.normal(2, 0.3, 20)]).to_csv("a.csv", index=False)
+    assert cli("suggest a.csv --maximize y").table.y_upper[0] > 60

@@ -362,3 +362,24 @@ def test_only_a_search_that_has_settled_turns_bold(monkeypatch):
 
     assert searches(1e-5) == [None, 4]
     assert searches(0.2) == [None]
+
+
+def test_predicates_on_a_pool_bind_the_best_and_may_not_empty_it():
+    def small(point):
+        return point["x"] < 5
+
+    pool = [{"x": x} for x in range(10)]
+    optimizer = Optimizer(None, "maximize", candidates=pool, constraints=[small])
+    optimizer.tell([{"x": 9}, {"x": 2}], [9, 2])
+    assert optimizer.best == ({"x": 2}, 2)
+    with pytest.raises(AnydimError, match="no candidate meets small"):
+        Optimizer(candidates=pool[5:], constraints=[small])
+
+
+def test_outcomes_and_noise_may_be_unknown_in_part():
+    optimizer = Optimizer(SQUARE, ["minimize"] * 2, limits={"c": (0, 1)}, noise=[0.1, None])
+    points = optimizer.ask(6)
+    values = [None, *([point["a"], point["b"]] for point in points[1:])]
+    optimizer.tell(points, values, [None, {"c": pd.NA}, *[{"c": 0.5}] * 4])
+    assert optimizer.eligible.tolist() == [False] * 2 + [True] * 4
+    assert 0 <= optimizer.ask()[0]["a"] <= 1

@@ -93,14 +93,16 @@ def suggest(
     from anydim.core.notices import notify
     from anydim.files.problem import read_queries
     from anydim.optimize.files import proposals
+    from anydim.optimize.files.outlook import Outlook
     from anydim.tables.filling import settings_for
 
     problem, table = campaign.history.problem, campaign.history.problem.table
     settings = settings_for(problem, model, bounds, noise, False, seed, device)
-    rows = proposals.next_rows(campaign, count, fix or [], shared or [], acquisition, settings)
+    optimizer = proposals.optimizer_for(campaign, acquisition, settings)
+    rows = proposals.next_rows(campaign, optimizer, count, fix or [], shared or [])
     readable = for_a_person(out, count + all_rows * len(table.text))
     if problem.y.count().all():
-        outlook, queries = proposals.Outlook(campaign, settings), read_queries(rows, problem)
+        outlook, queries = Outlook(campaign, optimizer, settings), read_queries(rows, problem)
         results = outlook.columns(queries, interval, 2 if readable else 4)
         if plot:
             from anydim.report.campaigns import campaign_figure
@@ -113,7 +115,8 @@ def suggest(
         notify(
             f"there is no result to learn from yet, so these rows just spread over the space{drawn}"
         )
-    if len(campaign.goals.directions) > 1 and len(front := proposals.pareto_rows(campaign)):
+    front = proposals.pareto_rows(campaign, optimizer)
+    if len(campaign.goals.directions) > 1 and len(front):
         say("the Pareto rows so far, which no other row beats in every objective:")
         lines = ([str(line), *cells] for line, *cells in front.itertuples())
         print_table(["line", *front.columns], lines, err=True)

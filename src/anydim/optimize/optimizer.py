@@ -13,7 +13,7 @@ from anydim.core.limits import check_limit
 from anydim.core.notices import notify
 from anydim.core.process import NeuralProcess
 from anydim.optimize.acquisition import is_pareto
-from anydim.optimize.constraints import AnyConstraint
+from anydim.optimize.constraints import AnyConstraint, described
 from anydim.optimize.objectives import Objectives
 from anydim.optimize.outcomes import Limits
 from anydim.optimize.region import Region
@@ -44,7 +44,8 @@ class Optimizer:
     initial : how many points fill the space before the model takes over.
     model : the surrogate: a shipped name, a model folder or any neural process.
     limits : (low, high) for each measured outcome that must stay in range; None is an open end.
-    noise : the known standard deviation of a result, 0 for a simulator; or one for each objective.
+    noise : the known standard deviation of a result, 0 for a simulator; or one for each objective,
+        with None where it is unknown.
 
     Attributes
     ----------
@@ -67,9 +68,9 @@ class Optimizer:
         model: NeuralProcess | str | Path = "tables",
         device: str = "cpu",
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
-        noise: float | Sequence[float] | None = None,
+        noise: float | Sequence[float | None] | None = None,
     ) -> None:
-        self._objectives = objectives = Objectives(direction, noise)
+        self.objectives = objectives = Objectives(direction, noise)
         if acquisition not in ("ei", "ucb"):
             raise AnydimError(f"acquisition is 'ei' or 'ucb', not {acquisition!r}")
         self._signs, self._initial = objectives.signs, initial
@@ -90,8 +91,10 @@ class Optimizer:
         )
         self._rules = [each for each in self.constraints if each not in self._predicates]
         self._whole = Region(self.space, self._rules, {})
-        if self._pool is not None:
+        if self._pool and self._predicates:
             self._pool = [p for p in self._pool if all(test(p) for test in self._predicates)]
+            if not self._pool:
+                raise AnydimError(f"no candidate meets {described(self._predicates)}")
         self._pool_rows = self.space.encode(self._pool or [])
         network = load_surrogate(model, device)
         if limits and network.family:
@@ -100,8 +103,8 @@ class Optimizer:
             raise AnydimError("a family model takes no value to match and no known noise")
         if noise is not None:
             network.require("noise_free")
-        self._limits = Limits(limits or {})
-        self._outcomes = self._limits.encode([])
+        self.limits = Limits(limits or {})
+        self._outcomes = self.limits.encode([])
         self._surrogate = (
             FamilySurrogate(network, self.space, self._signs)
             if network.family
@@ -165,17 +168,20 @@ class Optimizer:
             raise AnydimError(
                 f"tell needs {len(self._signs)} number(s), or None, for each of {len(told)} points"
             ) from error
-        if outcomes is None and self._limits.names and not np.isnan(results).all():
-            raise AnydimError(f"tell needs outcomes, to check {', '.join(self._limits.names)}")
-        measured = self._limits.encode(
-            [{}] * len(told) if outcomes is None else _as_dicts(outcomes)
-        )
+        if outcomes is None and self.limits.names and not np.isnan(results).all():
+            raise AnydimError(f"tell needs outcomes, to check {', '.join(self.limits.names)}")
+        if isinstance(outcomes, list | tuple):  # a failed run has none
+            outcomes = [{} if each is None else each for each in outcomes]
+        measured = self.limits.encode([{}] * len(told) if outcomes is None else _as_dicts(outcomes))
         if len(measured) != len(told):
             raise AnydimError(f"tell got outcomes for {len(measured)} of {len(told)} points")
         if np.size(censored) not in (1, len(told)):
             raise AnydimError(f"tell got {np.size(censored)} censored flags for {len(told)} points")
         encoded = self.space.encode(told)
         allowed = self._whole.holds(encoded, _ROUNDING)
+        for number, point in enumerate(told):
+            if self._pool and point.keys() >= self._pool[0].keys():
+                allowed[number] &= all(test(point) for test in self._predicates)
         if self._declared:
             allowed &= self.space.contains(told, encoded, _ROUNDING)
         for number, row in enumerate(encoded if self.pending else ()):
@@ -193,7 +199,7 @@ class Optimizer:
 
     @property
     def values(self) -> list[Any]:
-        return (self._results[:, 0] if self._objectives.flat else self._results).tolist()
+        return (self._results[:, 0] if self.objectives.flat else self._results).tolist()
 
     @property
     def pareto(self) -> list[tuple[Point, Any]]:
@@ -202,7 +208,7 @@ class Optimizer:
         Only those count that lie in the space, meet the constraints and keep the limits.
         """
         values = self.values
-        return [(self.points[i], values[i]) for i in np.flatnonzero(self._front)]
+        return [(self.points[i], values[i]) for i in np.flatnonzero(self.front)]
 
     @property
     def best(self) -> tuple[Point, Any]:
@@ -210,7 +216,7 @@ class Optimizer:
         if len(self._signs) > 1:
             raise AnydimError("several objectives have no one best point; see `pareto`")
         if not (front := self.pareto):
-            where = " within the limits" if self._limits.names else ""
+            where = " within the limits" if self.limits.names else ""
             raise AnydimError(
                 f"there is no result{where or ' in the space' * bool(self.points)} yet"
             )
@@ -218,12 +224,18 @@ class Optimizer:
 
     @property
     def _costs(self) -> np.ndarray:
-        return self._objectives.costs(self._results)
+        return self.objectives.costs(self._results)
 
     @property
-    def _front(self) -> np.ndarray:
-        counts = self._limits.kept_by(self._outcomes) & self._allowed & ~self._censored
-        return is_pareto(np.where(counts[:, None], self._objectives.sizes(self._costs), np.nan))
+    def eligible(self) -> np.ndarray:
+        """For each told point, whether it could be the best."""
+        return self.limits.kept_by(self._outcomes) & self._allowed & ~self._censored
+
+    @property
+    def front(self) -> np.ndarray:
+        """For each told point, whether it is in `pareto`."""
+        sizes = self.objectives.sizes(self._costs)
+        return is_pareto(np.where(self.eligible[:, None], sizes, np.nan))
 
     def _next(self, region: Region, pending: np.ndarray) -> Point | None:
         taken = np.vstack([self._rows, pending])
@@ -244,7 +256,7 @@ class Optimizer:
             return self.space.decode(rows[farthest(rows, taken)])
         runs = self._runs(rng)
         worth = worth_after(
-            runs, pending, self._surrogate, self._objectives, self._limits, self._optimism
+            runs, pending, self._surrogate, self.objectives, self.limits, self._optimism
         )
         if self._pool is not None:
             return dict(self._pool[untried[worth(self._pool_rows[untried]).argmax()]])
@@ -257,13 +269,13 @@ class Optimizer:
     def _runs(self, rng: np.random.Generator) -> Runs:
         """The results as the surrogate learns from them, best first."""
         surrogate, failed = self._surrogate, np.all(np.isnan(self._results), axis=1)
-        costs, noise = self._objectives.scaled(self._costs, surrogate)
-        sizes = self._objectives.sizes(costs)
-        order = np.lexsort([np.nansum(sizes, 1), failed, ~self._front])
+        costs, noise = self.objectives.scaled(self._costs, surrogate)
+        sizes = self.objectives.sizes(costs)
+        order = np.lexsort([np.nansum(sizes, 1), failed, ~self.front])
         if len(order) > _MOST_CONTEXT:
             order[_MOST_CONTEXT // 2 :] = rng.permutation(order[_MOST_CONTEXT // 2 :])
         # A result must be beaten unless it is known to break a limit.
-        to_beat = ~self._limits.broken_by(self._outcomes) & ~failed & ~self._censored
+        to_beat = ~self.limits.broken_by(self._outcomes) & ~failed & ~self._censored
         to_beat &= self._allowed if (to_beat & self._allowed).any() else True
         if not surrogate.learns_failure:
             costs[failed], failed = np.nanmax(sizes, 0), np.zeros_like(failed)

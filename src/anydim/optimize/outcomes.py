@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -42,12 +43,13 @@ class Limits:
                 raise unknown("outcome with limits", name, self.names)
         try:
             rows = [[row.get(name) for name in self.names] for row in outcomes]
+            rows = [[None if one is pd.NA else one for one in row] for row in rows]
             return np.array(rows, dtype=float).reshape(len(outcomes), len(self.names))
         except (TypeError, ValueError) as error:
             raise AnydimError(f"an outcome must be a number or None: {error}") from error
 
     def kept_by(self, outcomes: np.ndarray) -> np.ndarray:
-        return np.all((self.low <= outcomes) & (outcomes <= self.high), axis=1)
+        return np.all((self.low <= outcomes) & (outcomes <= self.high), axis=-1)
 
     def broken_by(self, outcomes: np.ndarray) -> np.ndarray:
         """An outcome that was not measured neither keeps its limits nor breaks them."""

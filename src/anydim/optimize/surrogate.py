@@ -25,8 +25,8 @@ _LATENT_DRAWS = 8
 
 
 @torch.inference_mode(False)
-def load_surrogate(model: NeuralProcess | str | Path, device: str = "cpu") -> NeuralProcess:
-    """A frozen float64 copy, which the caller may change."""
+def load_trusting(model: NeuralProcess | str | Path, device: str = "cpu") -> NeuralProcess:
+    """A frozen float64 copy, which takes no result for a typo. The caller may change it."""
     if isinstance(model, NeuralProcess):
         checked_device(next(model.parameters()).device, float64=True)
         network = copy.deepcopy(model).double().requires_grad_(False).eval()
@@ -34,7 +34,12 @@ def load_surrogate(model: NeuralProcess | str | Path, device: str = "cpu") -> Ne
         network = copy.copy(load_for_tables(model, device))
     if isinstance(network, KernelDANP):
         network.drop_typos = False  # a lone result far from all others is what a search is after
-        network.atoms = 0  # and improvement needs a smooth function, even on a plateau
+    return network
+
+
+def load_surrogate(model: NeuralProcess | str | Path, device: str = "cpu") -> NeuralProcess:
+    if isinstance(network := load_trusting(model, device), KernelDANP):
+        network.atoms = 0  # improvement needs a smooth function, even on a plateau
     return network
 
 

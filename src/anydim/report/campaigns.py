@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from anydim.files.problem import Problem
-from anydim.optimize.files.proposals import Outlook, front_of
+from anydim.optimize.files.outlook import Outlook
 from anydim.report.diagnostics import draw_effect
 from anydim.report.figures import BLUE, GREY, INK, ORANGE, literal, panels
 from anydim.report.maps import draw_map
@@ -39,17 +39,15 @@ def campaign_figure(outlook: Outlook, queries: Problem, level: float) -> Figure:
 
 def _progress(panel: Axes, outlook: Outlook, j: int, expected: np.ndarray, level: float) -> None:
     history, goals = outlook.campaign.history, outlook.campaign.goals
-    y = history.problem.y[history.finished]
-    values, kept, runs = y.iloc[:, j].to_numpy(), goals.kept_by(y), np.arange(1, len(y) + 1)
+    y, kept = outlook.results, outlook.optimizer.eligible
+    values, runs = y.iloc[:, j].to_numpy(), np.arange(1, len(y) + 1)
     panel.plot(runs[kept], values[kept], "o", color=INK, ms=4, label="measured")
     if (~kept & ~np.isnan(values)).any():
-        panel.plot(
-            runs[~kept], values[~kept], "o", mec=GREY, mfc="none", label="outside the limits"
-        )
+        panel.plot(runs[~kept], values[~kept], "o", mec=GREY, mfc="none", label="out of bounds")
     if (failed := history.failed[history.finished].to_numpy()).any():
         floor: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "label": "failed"}
         panel.plot(runs[failed], 0.02 + 0 * runs[failed], "x", color=GREY, **floor)
-    costs = pd.Series(goals.costs(y)[:, j]).where(kept)
+    costs = pd.Series(outlook.sizes(y)[:, j]).where(kept)
     best = pd.Series(values).where(costs == costs.cummin()).ffill()
     panel.step(runs, best, where="post", color=BLUE, label="best so far")
     if not isinstance(target := goals.directions[j][1], str):
@@ -73,6 +71,8 @@ def _surroundings(panel: Axes, outlook: Outlook, j: int, queries: Problem, level
         across, up, p = slices.plane(pair, outlook)
         draw_map(panel, across, up, p.mean[:, j], f"mean of {target}")
         grids = [across, up]
+        if (outside := ~outlook.within_limits(p.mean)).any():
+            _hatch(panel, grids, outside)
     else:
         grid, p = curves[pair[0]]
         draw_effect(panel, grid, *np.stack([p.mean, *p.interval(level)])[..., j])
@@ -86,16 +86,27 @@ def _surroundings(panel: Axes, outlook: Outlook, j: int, queries: Problem, level
         ]
         return [*columns, heights][:2]
 
-    panel.plot(*places(problem.X, problem.y[target]), "o", color=INK, mec="white", mew=0.5, ms=4)
+    measured, failed = problem.y[target].dropna(), outlook.campaign.history.failed
+    dots = places(problem.X.loc[measured.index], measured)
+    panel.plot(*dots, "o", color=INK, mec="white", mew=0.5, ms=4)
+    panel.plot(*places(problem.X[failed], problem.y[target][failed]), "x", color=GREY)
     panel.plot(*places(queries.X, outlook(queries.X).mean[:, j]), "D", **_SUGGESTED)
     if problem.X.shape[1] > len(pair):
-        panel.set_title("other settings as in the first suggestion", fontsize=9)
+        title = f"{panel.get_title()}\nother settings as in the first suggestion"
+        panel.set_title(title.strip(), fontsize=9)
+
+
+def _hatch(panel: Axes, grids: list[pd.Series], where: np.ndarray) -> None:
+    across, up = (np.arange(len(grid)) if grid.dtype == object else grid for grid in grids)
+    cells = np.ma.masked_equal(where.reshape(len(up), len(across)), False)
+    panel.pcolor(across, up, cells, hatch="//", facecolor="none", edgecolor="white", lw=0)
+    panel.set_title("hatched: expected to break a limit", fontsize=9)
 
 
 def _front(panel: Axes, outlook: Outlook, means: np.ndarray) -> None:
-    y = outlook.campaign.history.problem.y
+    y = outlook.results
     a, b = y.columns[:2]
-    front = y[front_of(outlook.campaign)].sort_values(a)
+    front = y[outlook.optimizer.front].sort_values(a)
     panel.plot(y[a], y[b], "o", color=GREY, ms=4)
     panel.plot(front[a], front[b], "o-", color=BLUE, lw=0.8, ms=5)
     panel.plot(means[:, 0], means[:, 1], "D", **_SUGGESTED)

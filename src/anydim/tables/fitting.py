@@ -136,8 +136,10 @@ class FittedTable:
         return level_codes(labels, self.groups or ()).astype(int)
 
 
-def load_for_tables(model: str | Path, device: str = "cpu") -> NeuralProcess:
+def load_for_tables(model: str | Path | NeuralProcess, device: str = "cpu") -> NeuralProcess:
     """In float64, so that a row's prediction is smooth and owes nothing to the other rows."""
+    if isinstance(model, NeuralProcess):
+        return model
     folder = locate(model)
     # Only shipped weights are kept between calls: any other folder may be written again.
     return (_kept if folder.parent == SHIPPED else _loaded)(folder, device)

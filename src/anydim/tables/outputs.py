@@ -100,7 +100,10 @@ def bounds_array(bounds: Any, outputs: pd.DataFrame) -> np.ndarray | None:
 
 
 def noise_array(noise: Any, names: Sequence[str]) -> np.ndarray | None:
-    """A standard deviation for each output, from one number, a sequence or numbers by name."""
+    """A standard deviation for each output, from one number, a sequence or numbers by name.
+
+    It is NaN for an output that has None, or is not named.
+    """
     if noise is None:
         return None
     given = _by_name(noise, names, default=np.nan) if isinstance(noise, Mapping) else noise
@@ -108,7 +111,7 @@ def noise_array(noise: Any, names: Sequence[str]) -> np.ndarray | None:
         levels = np.broadcast_to(np.asarray(given, dtype=float), len(names)).copy()
     except (TypeError, ValueError):
         levels = np.array([np.nan])
-    if not (np.isfinite(levels) & (levels >= 0)).all():
+    if np.isnan(levels).all() or (np.isinf(levels) | (levels < 0)).any():
         raise AnydimError(
             f"noise must be a standard deviation of 0 or more, for all outputs or for each of "
             f"{', '.join(names)}; got {noise!r}"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
+from anydim.core.process import NeuralProcess
 from anydim.tables.classes import class_targets
 from anydim.tables.fitting import FittedTable, load_for_tables
 from anydim.tables.outputs import Targets, number_targets
@@ -19,7 +20,7 @@ from anydim.tables.outputs import Targets, number_targets
 class Settings:
     """`Regressor`'s parameters, under the same names."""
 
-    model: str | Path = "tables"
+    model: str | Path | NeuralProcess = "tables"
     bounds: Any = None
     noise: Any = None
     categorical: Any = None

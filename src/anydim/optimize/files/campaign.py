@@ -73,7 +73,8 @@ class Campaign:
             roles = replace(roles, ignore=[*(roles.ignore or ()), *absent])
             if not roles.features:  # the candidates, being more, show better what a column holds
                 roles = _as_offered(roles, table, offered, outcomes)
-        history, pool = read_history(table, roles, outcomes, family), None
+        limited = [name for name in goals.limits if name not in objectives]
+        history, pool = read_history(table, roles, limited, outcomes, family), None
         X, as_labels = history.problem.X, dict.fromkeys(history.problem.categorical, "category")
         check_limit("parameters", X.shape[1])
         if offered:
@@ -85,7 +86,20 @@ class Campaign:
         if family:  # it has its own names for the targets, and its own order
             by_name = dict(goals.directions)
             goals = Goals([(n, by_name[table.column(n)]) for n in history.problem.y], {})
-        return cls(history, goals, space, constraints, pool)
+        return cls(history, goals, space, constraints, pool)._without_unmeasured_limits()
+
+    def _without_unmeasured_limits(self) -> Self:
+        problem, limited = self.history.problem, self.history.limited
+        blank = [name for name in limited if not problem.y[name].count()]
+        if blank and self.history.finished.any():
+            notify(f"no row has {', '.join(map(repr, blank))} yet, so no limit on it can be judged")
+        history = replace(
+            self.history,
+            problem=replace(problem, y=problem.y.drop(columns=blank)),
+            limited=[name for name in limited if name not in blank],
+        )
+        limits = {name: ends for name, ends in self.goals.limits.items() if name not in blank}
+        return replace(self, history=history, goals=replace(self.goals, limits=limits))
 
     def summary(self, ranges: bool) -> str:
         counts = {"pending": self.history.pending.sum(), "failed": self.history.failed.sum()}

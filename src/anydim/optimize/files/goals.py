@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.files.table import Names, Table
@@ -44,19 +43,6 @@ class Goals:
         return type(self)(
             directions, _overlaps((table.column(k), v) for k, v in self.limits.items())
         )
-
-    def costs(self, y: pd.DataFrame | np.ndarray) -> np.ndarray:
-        """The objectives, which lead the last axis, so that lower is better."""
-        values = np.moveaxis(np.asarray(y), -1, 0)
-        columns = [
-            v if d == "minimize" else -v if d == "maximize" else np.abs(v - d)
-            for (_, d), v in zip(self.directions, values, strict=False)
-        ]
-        return np.stack(columns, -1)
-
-    def kept_by(self, y: pd.DataFrame) -> np.ndarray:
-        each = [y[name].between(*ends) for name, ends in self.limits.items()]
-        return np.all([np.ones(len(y), bool), *each], 0)
 
 
 def check_comma(flag: str) -> None:

@@ -28,10 +28,12 @@ _FEWEST_ROWS_COUNTED = 8
 class History:
     problem: Problem
     failed: pd.Series
+    #: The targets that only have limits. Such a result, a cost say, may be known before the run.
+    limited: list[str]
 
     @property
     def finished(self) -> pd.Series:
-        return self.problem.y.notna().any(axis=1) | self.failed
+        return self.problem.y.drop(columns=self.limited).notna().any(axis=1) | self.failed
 
     @property
     def pending(self) -> pd.Series:
@@ -39,9 +41,9 @@ class History:
 
 
 def read_history(
-    table: Table, roles: Roles, outcomes: Sequence[str], family: Family | None
+    table: Table, roles: Roles, limited: list[str], outcomes: Sequence[str], family: Family | None
 ) -> History:
-    """`roles.targets` are the objectives, and `outcomes` other results, which are no settings."""
+    """`roles.targets` are the objectives and the `limited`; `outcomes` are results to pass over."""
     objectives = table.columns(roles.targets)
     # Suggestions pasted back into the file bring their predictions along.
     pasted = [
@@ -53,7 +55,7 @@ def read_history(
     if not (roles.features or family):
         ignore += counters(table, table.columns([*objectives, *ignore]))
     problem = read_problem(table, replace(roles, ignore=ignore), family)
-    history = History(problem, without_failures(table, objectives)[1])
+    history = History(problem, without_failures(table, objectives)[1], limited)
     if roles.features or family:
         return history
     X, order = problem.X, list(table.text)

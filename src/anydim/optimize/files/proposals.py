@@ -1,4 +1,4 @@
-"""The next rows to try in a campaign, with what to expect of each."""
+"""The next rows to try in a campaign."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,42 +8,31 @@ import numpy as np
 import pandas as pd
 
 from anydim.core.errors import AnydimError
-from anydim.core.notices import silenced
 from anydim.files.numerals import written_like
-from anydim.files.problem import Problem
-from anydim.files.results import CHANCE, WITHIN_LIMITS
 from anydim.files.table import Table
 from anydim.files.values import column_values
-from anydim.optimize.acquisition import is_pareto
 from anydim.optimize.files.campaign import Campaign
 from anydim.optimize.files.goals import check_comma
 from anydim.optimize.files.history import as_points
 from anydim.optimize.optimizer import Optimizer
-from anydim.optimize.space import Choice, Point, Real
-from anydim.tables.filling import result_columns
+from anydim.optimize.space import Point, Real
 from anydim.tables.outputs import noise_array
-from anydim.tables.prediction import Prediction
 from anydim.tables.settings import Settings
 
 _LINE = "(line)"
-_DRAWS = 2000
 
 
-def next_rows(
-    campaign: Campaign,
-    count: int,
-    fixes: Sequence[str],
-    shared: Sequence[str],
-    acquisition: Literal["ei", "ucb"],
-    settings: Settings,
-) -> Table:
-    """Rows in the history's own columns, ready to be added to it."""
+def optimizer_for(
+    campaign: Campaign, acquisition: Literal["ei", "ucb"], settings: Settings
+) -> Optimizer:
+    """It has been told the finished rows, in their order, and knows the pending ones."""
     history, problem, pool = campaign.history, campaign.history.problem, None
     if campaign.pool is not None:
         points = zip(as_points(campaign.pool.X, campaign.space), campaign.pool.X.index, strict=True)
         pool = [point | {_LINE: line} for point, line in points]
-    goals, noise = campaign.goals, settings.noise
-    noise_array(noise, list(problem.y))
+    goals, noise = campaign.goals, settings.noise or {}
+    noise_array(settings.noise, list(problem.y))
+    levels = [noise.get(name) for name in goals.objectives]
     optimizer = Optimizer(
         campaign.space,
         [direction for _, direction in goals.directions],
@@ -54,12 +43,24 @@ def next_rows(
         model=settings.model,
         device=settings.device,
         limits=goals.limits,
-        noise=noise and [noise[name] for name in goals.objectives],
+        noise=levels if set(levels) != {None} else None,
     )
     X, y = problem.X[history.finished], problem.y[history.finished]
     outcomes = [{name: row[name] for name in goals.limits} for row in y.to_dict("records")]
     optimizer.tell(as_points(X, campaign.space), y[goals.objectives], outcomes)
     optimizer.pending = as_points(problem.X[history.pending], campaign.space)
+    return optimizer
+
+
+def next_rows(
+    campaign: Campaign,
+    optimizer: Optimizer,
+    count: int,
+    fixes: Sequence[str],
+    shared: Sequence[str],
+) -> Table:
+    """Rows in the history's own columns, ready to be added to it."""
+    problem = campaign.history.problem
     together = [problem.input(name) for name in problem.table.columns(shared)]
     batch = optimizer.ask(count, fixed=_fixed(campaign, fixes), shared=together)
     cells = {
@@ -76,56 +77,10 @@ def next_rows(
     return replace(problem.table, text=text.astype(object).fillna(""), decimal=_decimal(campaign))
 
 
-class Outlook:
-    """What the results so far say about any rows of settings."""
-
-    def __init__(self, campaign: Campaign, settings: Settings) -> None:
-        self.campaign, problem = campaign, campaign.history.problem
-        with silenced():
-            self._table = settings.fit_numbers(self._described(problem.X), problem.y)
-
-    def __call__(self, X: pd.DataFrame, groups: None = None) -> Prediction:
-        with silenced():
-            return self._table.predict(self._described(X))
-
-    def columns(self, queries: Problem, level: float, digits: int) -> pd.DataFrame:
-        """Each row's prediction, its chance of keeping the limits, and of beating the best too."""
-        p, goals, y = self(queries.X), self.campaign.goals, self.campaign.history.problem.y
-        ends = np.array([goals.limits.get(name, (-np.inf, np.inf)) for name in y]).T
-        front, chances = goals.costs(y)[front_of(self.campaign)], {}
-        if goals.limits or len(goals.directions) > 1 or not isinstance(goals.directions[0][1], str):
-            draws = p.sample(min(_DRAWS, 100_000 // len(queries.y)))
-            within = ((ends[0] <= draws) & (draws <= ends[1])).all(-1)
-            beaten = (front[:, None, None] <= goals.costs(draws)).all(-1).any(0)
-            chances = {WITHIN_LIMITS: within.mean(0)} if goals.limits else {}
-            chances[CHANCE] = (within & ~beaten).mean(0)
-        elif goals.directions[0][1] == "minimize":
-            chances[CHANCE] = p.cdf(np.nextafter(front[0], -np.inf))[:, 0]
-        else:
-            chances[CHANCE] = 1 - p.cdf(-front[0])[:, 0]
-        texts = {k: [f"{value:.{1 + digits // 2}f}" for value in v] for k, v in chances.items()}
-        return result_columns(p, queries, level, 0, digits).assign(**texts)
-
-    def _described(self, X: pd.DataFrame) -> pd.DataFrame:
-        for name, choice in self.campaign.space.items():
-            if isinstance(choice, Choice) and not choice.described.empty:
-                options = [point[name] for point in as_points(X, {name: choice})]
-                table = choice.described.set_axis(choice.options).reindex(options)
-                X = X.join(table.set_axis(X.index).add_prefix(f"({name}) "))
-        return X
-
-
-def front_of(campaign: Campaign) -> np.ndarray:
-    """Which rows keep the limits, and are beaten by no other that does."""
-    y, goals = campaign.history.problem.y, campaign.goals
-    return is_pareto(np.where(goals.kept_by(y)[:, None], goals.costs(y), np.nan))
-
-
-def pareto_rows(campaign: Campaign) -> pd.DataFrame:
-    problem = campaign.history.problem
-    return problem.table.text.loc[
-        front_of(campaign), problem.table.columns([*problem.X, *problem.y])
-    ]
+def pareto_rows(campaign: Campaign, optimizer: Optimizer) -> pd.DataFrame:
+    history, table = campaign.history, campaign.history.problem.table
+    columns = table.columns([*history.problem.X, *history.problem.y])
+    return table.text.loc[history.finished, columns][optimizer.front]
 
 
 def _decimal(campaign: Campaign) -> str:
