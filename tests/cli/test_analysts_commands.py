@@ -147,3 +147,36 @@ def test_a_saved_imputer_fills_a_column_that_is_blank_throughout(cli, trial):
     Path("new.csv").write_text("heat,gain,good\n,25.5,\n,-20.5,\n")
     table = cli("impute new.csv --model fit").table
     assert table.good.tolist() == ["up", "down"] and table.heat.between(0, 1.2).all()
+
+
+def test_a_blank_in_the_one_query_leaves_the_ranking_as_it_is(cli, trial):
+    trial.loc[0, ["heat", "gain"]] = np.nan
+    trial.to_csv("trial.csv", index=False)
+    found = json.loads(cli("explain trial.csv -t gain --ignore good --json").out)["gain"]
+    assert {each["input"] for each in found["inputs"][:2]} == {"heat", "<b>x</b>"}
+    predicted = cli("predict trial.csv -t gain --ignore good").table.gain_mean[0]
+    assert found["rows"][0]["predicted"] == pytest.approx(predicted, abs=0.02)
+
+
+def test_a_row_is_explained_only_for_the_targets_that_it_lacks(cli, trial):
+    trial.loc[0, "gain"], trial.loc[1, "heat"] = np.nan, np.nan
+    trial.to_csv("trial.csv", index=False)
+    found = json.loads(cli("explain trial.csv -t gain,heat --ignore good --json").out)
+    assert [[row["line"] for row in each["rows"]] for each in found.values()] == [[2], [3]]
+
+
+def test_a_saved_imputer_finds_its_columns_in_any_case(cli):
+    anydim.save(anydim.Imputer().fit(pd.DataFrame({"a": range(20), "b": range(0, 40, 2)})), "fit")
+    Path("new.csv").write_text("A,B\n3,\n010,20\n,8\n")
+    assert cli("impute new.csv --model fit").table.to_numpy().tolist() == [[3, 6], [10, 20], [4, 8]]
+    Path("new.csv").write_text("c,d\n3,\n4,5\n")
+    assert "none of the imputer's" in cli("impute new.csv --model fit", status=2).err
+
+
+def test_draws_keep_a_parquet_files_types(cli, trial):
+    frame = trial.assign(site=trial.site.astype("category"), key=2**60 + np.arange(50))
+    frame.assign(heat=frame.heat.mask(frame.index < 2)).to_parquet("in.parquet")
+    cli("impute in.parquet --ignore key --draws 2 --out out.parquet")
+    drawn = pd.read_parquet("out.parquet")
+    assert drawn.dtypes[:-1].equals(frame.dtypes) and drawn.heat.notna().all()
+    assert drawn.key.tolist() == 2 * frame.key.tolist() and drawn.draw.iloc[50] == 2

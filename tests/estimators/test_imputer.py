@@ -89,3 +89,21 @@ def test_a_time_lands_on_its_columns_grid(times):
     assert_frame_equal(
         Imputer().fit_transform(frame.assign(t=frame.t.mask(frame.n % 4 == 1))), frame
     )
+
+
+def test_new_cells_are_written_as_their_columns_are():
+    step = np.arange(30)
+    whole = pd.DataFrame(
+        {
+            "step": step,
+            "code": np.array(["007", "010", "120"])[step // 10],
+            "share": [f"{2 * n}%" for n in step],
+            "day": pd.date_range("2024-01-01", periods=30).strftime("%Y-%m-%d"),
+            "month end": pd.date_range("2021-01-31", periods=30, freq="ME"),
+            "midnight": pd.date_range("2024-03-20", periods=30, tz="Europe/Berlin"),
+        }
+    )
+    blanked = whole.copy()
+    for column in range(1, 6):
+        blanked.iloc[4 * column, column] = None
+    assert_frame_equal(Imputer().fit_transform(blanked), whole)

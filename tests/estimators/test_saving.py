@@ -90,3 +90,23 @@ def test_a_failed_save_leaves_what_was_there(folder, X, monkeypatch):
     assert_array_equal(anydim.load(folder).predict(X), before)
     anydim.save(other, folder, overwrite=True)
     assert_array_equal(anydim.load(folder).predict(X), other.predict(X))
+
+
+def test_an_altered_setting_is_refused(folder):
+    manifest = folder / "estimator.json"
+    manifest.write_text(manifest.read_text().replace('"separate": false', '"separate": true'))
+    with pytest.raises(AnydimError, match=r"estimator\.json is damaged"):
+        anydim.load(folder)
+
+
+def test_a_network_does_not_go_over_an_estimator(folder):
+    with pytest.raises(AnydimError, match="holds an estimator"):
+        anydim.save(anydim.load("tables"), folder, overwrite=True)
+
+
+def test_a_loaded_imputer_outlives_its_folder_and_keeps_its_codes(tmp_path):
+    frame = pd.DataFrame({"a": range(20), "code": ["007"] * 10 + ["120"] * 10})
+    anydim.save(Imputer().fit(frame), tmp_path / "fit")
+    loaded = anydim.load(tmp_path / "fit")
+    (tmp_path / "fit").rename(tmp_path / "gone")
+    assert loaded.transform(pd.DataFrame({"a": [2], "code": [None]})).code[0] == "007"

@@ -110,3 +110,20 @@ def test_series_with_other_steps_get_a_notice():
     )
     with pytest.warns(Notice, match="do not all keep one step"):
         anydim.forecast(frame, "t", "y", 1, "g")
+
+
+@pytest.mark.parametrize(("freq", "row", "days"), [("MS", 7, 4), ("ME", 29, -15), ("MS", 29, 27)])
+def test_a_stray_day_leaves_months_as_months(freq, row, days):
+    months = pd.Series(pd.date_range("2020-01-01", periods=33, freq=freq))
+    frame = pd.DataFrame({"t": months[:30], "y": np.arange(30.0)})
+    frame.loc[row, "t"] += pd.Timedelta(days=days)
+    with pytest.warns(Notice, match="steps of 1 month"):
+        assert anydim.forecast(frame, "t", "y", 3).t.tolist() == months[30:].tolist()
+
+
+def test_a_calendar_of_inputs_may_overlap_the_history_and_be_rounded(rng):
+    calendar = pd.DataFrame({"t": (1949 + np.arange(42) / 12).round(3), "on": rng.random(42) < 0.4})
+    history = calendar[:36].assign(y=10.0 * calendar.on + rng.normal(0, 0.1, 42)).drop(columns="on")
+    ahead = anydim.forecast(history, "t", "y", 6, future=calendar)
+    assert_allclose(ahead.t, calendar.t[36:], atol=0.002, rtol=0)
+    assert_allclose(ahead.y_mean, 10 * calendar.on[36:], atol=1)

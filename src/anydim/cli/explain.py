@@ -54,8 +54,10 @@ def explain(
     problem = read_problem(read_table(file, reading, roles.expected(family)), roles, family)
     queries = None
     if query or problem.y.isna().any(axis=None):
-        problem, queries = choose_queries(problem, query, None, reading, family)
+        queries = choose_queries(problem, query, None, reading, family)[1]
         check_limit("rows to explain", len(queries.y))
+        if queries.known.notna().any(axis=None):
+            say("each target is explained by the inputs alone; predict uses a row's others too")
     say(problem.summary())
 
     from anydim.tables import explanations
@@ -67,11 +69,11 @@ def explain(
         echo(json.dumps({each.target: _as_json(each) for each in found}, indent=2))
     else:
         for each in found:
-            _print(each, rows=queries is not None)
+            _print(each)
     if report:
         from anydim.report.explanation import write_explanation
 
-        write_explanation(report, problem, queries or problem, found, interval)
+        write_explanation(report, problem, found, interval)
         say(f"wrote {report}")
 
 
@@ -94,7 +96,7 @@ def _as_json(found: "Explanation") -> dict[str, Any]:
     }
 
 
-def _print(found: "Explanation", rows: bool) -> None:
+def _print(found: "Explanation") -> None:
     from anydim.files.results import brief
 
     numbers = found.table.classes is None
@@ -105,11 +107,11 @@ def _print(found: "Explanation", rows: bool) -> None:
     print_table(["input", "effect", "share"], lines)
     for (a, b), share in found.pairs.items():
         echo(f"{a} and {b} act together: {share:.0%} of the variation")
-    for line, row in found.rows.head(_MOST_ROWS * rows).iterrows():
+    for line, row in found.rows.head(_MOST_ROWS * found.asked).iterrows():
         leading = row.iloc[:-1].abs().nlargest(_REASONS).index
         reasons = ", ".join(f"{name} {brief(row[name], 3, '+')}" for name in leading)
         total, baseline = brief(row.sum()), brief(row.iloc[-1])
         label = "" if numbers else f"{found.predicted[line]} "
         echo(f"line {line}: {label}{total}, from a baseline of {baseline}; {reasons}")
-    if rows and len(found.rows) > _MOST_ROWS:
+    if found.asked and len(found.rows) > _MOST_ROWS:
         echo(f"--json has all {len(found.rows)} rows")

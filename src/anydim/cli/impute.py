@@ -1,6 +1,5 @@
 """anydim impute"""
 
-from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -34,7 +33,7 @@ def impute(
 
     from anydim.core.limits import check_limit
     from anydim.files import writing
-    from anydim.files.blanks import for_blanks, read_columns, with_cells
+    from anydim.files.blanks import as_fitted, for_blanks, read_columns, with_cells
     from anydim.files.table import Reading, read_table
     from anydim.models.config import holds_estimator
 
@@ -50,13 +49,12 @@ def impute(
 
     settings = Settings(model, categorical=labels, device=device, random_state=seed, n_jobs=jobs)
     imputation = imputation_for(frame, settings)
-    # A saved imputer can fill a column that is blank throughout, and do without one that is absent.
-    frame = frame.reindex(table.text.index, columns=list(imputation.columns))
-    wanted = set(table.text) - set(table.columns(ignore))
+    frame, spelled = as_fitted(frame, table, list(imputation.columns), ignore)
     fills = [
-        for_blanks(table, {k: v for k, v in new.items() if k in wanted})
+        for_blanks(table, {spelled[name]: new[name] for name in new if name in spelled})
         for new in imputation.fills(frame, draws)
     ]
+    frame = imputation.read(frame).rename(columns=spelled)
     counts = ", ".join(f"{len(cells)} in {name}" for name, cells in fills[0].items())
     say(f"filled {counts}" if counts else "there is no blank to fill")
     tables = [with_cells(table, frame, cells) for cells in fills]
@@ -64,6 +62,5 @@ def impute(
     if draws:
         name = next(n for n in ("draw" + "_" * k for k in range(99)) if not table.find(n))
         results[name] = (results.index // len(frame) + 1).astype(str)
-        text = pd.concat([each.text for each in tables], ignore_index=True)
-        tables = [replace(table, text=text, source=None)]
+        tables = [writing.stacked(tables)]
     show_rows(tables[0], results, out, for_a_person(out, len(results)), fit=False)

@@ -66,8 +66,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):
             if set(frame.columns) != set(names):
                 raise AnydimError(f"X must have the columns that fit saw: {', '.join(names)}")
             given, frame = given.iloc[:, frame.columns.get_indexer(names)], frame[names]
-        fills = self._imputation.fills(frame, draws)
-        tables = [completed(given, cells, frame.columns) for cells in fills]
+        fills, read = self._imputation.fills(frame, draws), self._imputation.read(frame)
+        tables = [completed(given, cells, read) for cells in fills]
         return (
             tables
             if isinstance(X, pd.DataFrame)

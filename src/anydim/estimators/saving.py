@@ -12,7 +12,6 @@ from anydim.estimators.classifier import Classifier
 from anydim.estimators.imputer import Imputer
 from anydim.estimators.regressor import Regressor
 from anydim.models.config import ESTIMATOR
-from anydim.tables.fitting import load_for_tables
 from anydim.tables.storage import Saved
 
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Regressor, Classifier, Imputer)}
@@ -24,7 +23,8 @@ def save_estimator(estimator: FrameEstimator, folder: str | Path, overwrite: boo
     settings, frames = estimator._fitted_on
     facts = {"named": hasattr(estimator, "feature_names_in_")}
     if isinstance(estimator, Imputer):
-        model, seed = load_for_tables(settings.model, settings.device), estimator._imputation.seed
+        imputation = estimator._imputation
+        settings, model, seed = imputation.settings, imputation.model, imputation.seed
     else:
         table = estimator._table
         model, seed, facts["flat"] = table.model, table.seed, table.flat

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.notices import notify
 from anydim.files.dates import without_offsets
@@ -34,16 +35,34 @@ def read_columns(table: Table, ignore: Names, categorical: Names) -> tuple[pd.Da
         if name not in labels and (reason := why_not_an_input(table, name)):
             notify(f"{name!r} is left as it is: {reason}")
         else:
-            kinds[name] = (
-                "category" if name in labels or _holds_labels(table, name) else kind_of(table, name)
-            )
+            labelled = name in labels or is_yes_no(table, name) or holds_codes(table.text[name])
+            kinds[name] = "category" if labelled else kind_of(table, name)
     frame = pd.DataFrame({name: column_values(table, name, kind) for name, kind in kinds.items()})
     return frame, [name for name, kind in kinds.items() if kind == "category"]
 
 
-def _holds_labels(table: Table, name: str) -> bool:
-    """Yes and no, or codes such as 007."""
-    return is_yes_no(table, name) or table.text[name].str.strip().str.fullmatch(r"0\d+").any()
+def as_fitted(
+    frame: pd.DataFrame, table: Table, fitted: list[str], ignore: Names
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The frame under the names that an imputer was `fitted` on, and the file's for those it has.
+
+    A saved imputer can fill a column that is blank throughout, and do without one that is absent.
+    """
+    skipped, absent = table.columns(ignore), [name for name in fitted if not table.find(name)]
+    if absent == fitted:
+        raise AnydimError(f"{table.name} has none of the imputer's columns: {', '.join(fitted)}")
+    if absent:
+        notify(f"the imputer does without its columns {', '.join(map(repr, absent))}")
+    spelled = {n: found for n in fitted if (found := table.find(n)) and found not in skipped}
+    if unknown := [name for name in frame if name not in spelled.values()]:
+        notify(f"left as they are, being new to the imputer: {', '.join(map(repr, unknown))}")
+    columns = {name: frame[found] for name, found in spelled.items() if found in frame}
+    return pd.DataFrame(columns).reindex(table.text.index, columns=fitted), spelled
+
+
+def holds_codes(cells: pd.Series) -> bool:
+    """Whether some cell is like 007."""
+    return bool(cells.str.strip().str.fullmatch(r"0\d+").any())
 
 
 def for_blanks(table: Table, fills: dict[str, pd.Series]) -> dict[str, pd.Series]:
@@ -59,15 +78,19 @@ def with_cells(table: Table, frame: pd.DataFrame, fills: dict[str, pd.Series]) -
     """`fills` are by position, and `frame` holds the values that were read."""
     text = table.text.copy()
     for name, values in fills.items():
-        seen = table.text[name][frame[name].notna()].str.strip()
-        if values.dtype.kind == "M":
-            cells = time_cells(values, seen, frame[name])
-        elif values.dtype.kind == "f":
-            cells = _number_cells(values, seen, frame[name].dropna(), table.decimal)
-        else:
-            cells = values.tolist()
+        cells = as_cells(values, table.text[name], frame[name], table.decimal)
         text.iloc[values.index, text.columns.get_loc(name)] = cells
     return replace(table, text=text)
+
+
+def as_cells(values: pd.Series, text: pd.Series, read: pd.Series, mark: str | None) -> list[str]:
+    """`values`, written like the `text` that was `read`."""
+    seen = text[read.notna()].str.strip()
+    if values.dtype.kind == "M":
+        return time_cells(values, seen, read)
+    if values.dtype.kind == "f":
+        return _number_cells(values, seen, read.dropna(), mark)
+    return values.tolist()
 
 
 def time_cells(times: pd.Series, seen: pd.Series, read: pd.Series) -> list[str]:

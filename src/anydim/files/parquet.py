@@ -63,6 +63,15 @@ def amended(cells: Cells, edits: Edits, lines: Sequence[int] | None = None) -> b
     return buffer.getvalue()
 
 
+def taken(cells: Cells, lines: Sequence[int]) -> Cells:
+    """A file of those lines, which may repeat."""
+    import pyarrow.parquet
+
+    source = pyarrow.parquet.ParquetFile(io.BytesIO(cells.content)).read()
+    pyarrow.parquet.write_table(source.take(np.array(lines) - 1), buffer := io.BytesIO())
+    return read(buffer.getvalue())
+
+
 def _metadata(source: Any, table: Any) -> Any:
     """pandas would cast a column that now holds fractions back to the type that it recorded."""
     if not (about := source.schema.pandas_metadata):

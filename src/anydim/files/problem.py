@@ -71,6 +71,11 @@ class Problem:
         return replace(self, y=self.y.drop(columns=list(self.classes)), classes=())
 
     @property
+    def known(self) -> pd.DataFrame:
+        """As rows to predict, the targets that are given. A full row is predicted afresh."""
+        return self.y.mask(self.y.notna().all(axis=1), axis=0)
+
+    @property
     def noise(self) -> pd.DataFrame | None:
         return pd.DataFrame(self.noises) if self.noises else None
 

@@ -6,6 +6,7 @@ from datetime import timezone
 import pandas as pd
 
 from anydim.core.errors import AnydimError
+from anydim.core.notices import notify
 from anydim.files.blanks import time_cells
 from anydim.files.dates import DateOrder, read_dates, without_offsets
 from anydim.files.labels import filled
@@ -35,6 +36,8 @@ def read_series(
     problem = read_problem(table, Roles([target], group, [time, *(features or given)]))
     frame, cells = problem.frame, table.text[time]
     if future:
+        if unused := [name for name in future.text if not table.find(name)]:
+            notify(f"not used, since {table.name} has no history of them: {', '.join(unused)}")
         later = read_queries(future, problem, problem.X.columns.drop(time)).frame
         frame = pd.concat([frame, later.drop(columns=target)])
         cells = pd.concat([cells, future.text[future.column(time)]])

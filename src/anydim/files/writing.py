@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,6 +72,18 @@ def check_table_output(
 
 def is_source(table: Table, path: Path | None) -> bool:
     return bool(path and table.source and same_file(table.source.path, path))
+
+
+def stacked(versions: Sequence[Table]) -> Table:
+    """Versions of one table, each below the last. Those of a Parquet file keep its types."""
+    table, text = versions[0], pd.concat([each.text for each in versions], ignore_index=True)
+    text.index += 1
+    source = None
+    if table.source and table.source.cells.format == "parquet":
+        lines = table.text.index.tolist() * len(versions)
+        cells = parquet.taken(table.source.cells, lines)
+        source = replace(table.source, cells=cells)
+    return replace(table, text=text, source=source)
 
 
 def without_stale_results(table: Table, results: pd.DataFrame) -> Table:

@@ -22,15 +22,15 @@ _MOST_BARS, _MOST_CURVES, _MOST_ROWS, _BARS_IN_A_ROW = 14, 12, 6, 6
 
 
 def write_explanation(
-    path: Path, problem: Problem, asked: Problem, found: Sequence[Explanation], level: float
+    path: Path, problem: Problem, found: Sequence[Explanation], level: float
 ) -> None:
     with silenced():
-        sections = [(each, _pictures(problem, asked, each, level)) for each in found]
+        sections = [(each, _pictures(problem, each, level)) for each in found]
     name, summary = Path(problem.table.name).name, problem.summary()
     write_page(path, "explanation.html", name=name, summary=summary, sections=sections, level=level)
 
 
-def _pictures(problem: Problem, asked: Problem, found: Explanation, level: float) -> dict[str, Any]:
+def _pictures(problem: Problem, found: Explanation, level: float) -> dict[str, Any]:
     table, target, slices = found.table, found.target, Slices(problem)
     leading = found.effects[found.effects.index.isin(problem.X.columns)].head(_MOST_CURVES)
     maps, planes = {}, {}
@@ -53,7 +53,7 @@ def _pictures(problem: Problem, asked: Problem, found: Explanation, level: float
         draw_map(panel, *plane)
     ordered = found.rows.sum(axis=1).sort_values().index
     lines = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), _MOST_ROWS)).astype(int)]
-    rows = {line: _row(found, asked, line) for line in lines}
+    rows = {line: _row(found, line) for line in lines}
     return {"ranking": _ranking(found), "effects": effects, "maps": maps, "rows": rows}
 
 
@@ -67,13 +67,13 @@ def _ranking(found: Explanation) -> Figure:
     return figure
 
 
-def _row(found: Explanation, asked: Problem, line: int) -> Figure:
+def _row(found: Explanation, line: int) -> Figure:
     values = found.rows.loc[line].drop(BASELINE)
     shown = values[values.abs().nlargest(_BARS_IN_A_ROW).index]
-    cells = asked.table.text.loc[line]
+    cells = found.source.table.text.loc[line]
     labels = [
         f"{literal(name, 14)} = {literal(cells[column].strip() or 'blank', 10)}"
-        if (column := asked.table.find(name))
+        if (column := found.source.table.find(name))
         else literal(name, 24)
         for name in shown.index
     ]

@@ -54,11 +54,8 @@ class Answers:
 
 
 def answer(problem: Problem, queries: Problem, settings: Settings, noise_free: bool) -> Answers:
-    """A row's filled targets come back unchanged, and its numbers inform each other.
-
-    A row with no target blank is predicted afresh.
-    """
-    known = queries.y.mask(queries.y.notna().all(axis=1), axis=0)
+    """A row's filled targets come back unchanged, and its numbers inform each other."""
+    known = queries.known
     chances, table, prediction, numbers = {}, None, None, problem.numbers
     for target in problem.classes:
         fitted = settings.fit_classes(problem.X, problem.y[target], problem.groups)

@@ -1,6 +1,7 @@
 """The step between a series' times, the times that follow, and the seasons that the step allows."""
 
 from abc import ABC, abstractmethod
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ class Calendar(ABC):
 class _Numbers(Calendar):
     unit = ""
 
+    def __init__(self, times: pd.Series, series: np.ndarray) -> None:
+        super().__init__(times, series)
+        # Twelfths of a year, to three places, are 0.083 or 0.084 apart: the step is their mean.
+        single = self.gaps[(self.gaps / self.step - 1).abs() < 0.05]
+        self.step = float(f"{single.mean():.7g}") if len(single) else self.step
+
     def counts(self, times: pd.Series) -> np.ndarray:
         return times.to_numpy(float)
 
@@ -71,14 +78,20 @@ class _Numbers(Calendar):
 class _Months(Calendar):
     unit, seasons = "month", (12.0,)
 
+    @property
+    def fits(self) -> bool:
+        return super().fits and bool(_on_its_day(self.like, self.series.to_numpy()).all())
+
     def counts(self, times: pd.Series) -> np.ndarray:
         return (12 * times.dt.year + times.dt.month - 1).to_numpy(float)
 
     def times(self, counts: np.ndarray, series: Any = None) -> Any:
         years, months = np.divmod(counts.astype(int), 12)
         first = pd.to_datetime({"year": years, "month": months + 1, "day": 1})
-        days, keys = self.like.dt.day, self.series.to_numpy()
-        usual = days.groupby(keys).max().mask(self.like.dt.is_month_end.groupby(keys).all(), 31)
+        regular = _on_its_day(self.like, self.series.to_numpy())
+        like, keys = self.like[regular], self.series.to_numpy()[regular]
+        days = like.dt.day
+        usual = days.groupby(keys).max().mask(like.dt.is_month_end.groupby(keys).all(), 31)
         usual = usual.where(usual > 27, days.groupby(keys).min())
         day = usual.iloc[0] if series is None else usual.loc[np.resize(series, len(first))].values
         return _as_in(self.like, first + (np.minimum(first.dt.days_in_month, day) - 1) * _DAY)
@@ -159,6 +172,19 @@ def calendar_of(times: pd.Series, series: np.ndarray) -> Calendar:
     return (_BusinessDays if weekdays and days < 1.5 else _Days)(times, series)
 
 
+def on_the_grid(times: pd.Series, seen: pd.Series) -> pd.Series:
+    """The nearest times that keep the spacing of those `seen`: month ends, weeks or any other."""
+    calendar = calendar_of(seen, np.zeros(len(seen)))
+    known = np.unique(calendar.counts(seen))
+    step = np.gcd.reduce((1000 * np.diff(known)).round().astype(np.int64)) / 1000 or 1
+    steps = ((calendar.counts(times) - known[0]) / step).round()
+    near = [
+        pd.Series(calendar.times(known[0] + step * (steps + shift)), times.index)
+        for shift in (0, -1, 1)
+    ]
+    return reduce(lambda a, b: a.where((a - times).abs() <= (b - times).abs(), b), near)
+
+
 def _packed_dates(values: pd.Series) -> pd.Series:
     """20240131 and 202401 are dates, if every value is one."""
     for pattern, scale in (("%Y%m%d", 10_000), ("%Y%m", 100)):
@@ -169,13 +195,24 @@ def _packed_dates(values: pd.Series) -> pd.Series:
 
 
 def _keeps_its_day(times: pd.Series, series: np.ndarray) -> bool:
-    """Whether each series stays at one place in the month, give or take a weekend."""
+    """Whether each series stays at one place in the month, give or take a weekend and strays."""
+    regular, months = _on_its_day(times, series), _Months(times, series)
+    if regular.mean() < 0.85 or len(months.gaps) < len(_Days(times, series).gaps):
+        return False
+    times, series = times[regular], series[regular]
     early, late = (
         days.groupby(series).agg(np.ptp)
         for days in (times.dt.day, times.dt.days_in_month - times.dt.day)
     )
     drift, gaps = np.minimum(early, late).max(), _Days(times, series).gaps
     return drift == 0 or (drift <= 3 and gaps.nunique() > 1)
+
+
+def _on_its_day(times: pd.Series, series: np.ndarray) -> np.ndarray:
+    """The times that lie within three days of their series' usual day of the month."""
+    days = times.dt.day.reset_index(drop=True)
+    usual = days.groupby(series).transform("quantile", 0.5, interpolation="lower")
+    return ((days - usual).abs() <= 3).to_numpy()
 
 
 def _wall(times: pd.Series) -> pd.Series:

@@ -30,6 +30,8 @@ def shapley_values(
     check_limit("rows to explain", len(frame))
     x, codes = table.encoded(frame, groups)
     names, players = _players(table)
+    if BASELINE in names:
+        raise AnydimError(f"an explanation has a {BASELINE!r} of its own; rename that column")
     count, rng = len(names), np.random.default_rng(0)
     places = rng.permuted(np.tile(np.arange(count), (_BACKGROUND, 1)), axis=1)
     places = np.vstack([places, count - 1 - places])

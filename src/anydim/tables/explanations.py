@@ -1,5 +1,6 @@
 """What `anydim explain` finds out about each of a file's targets."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ class Explanation(NamedTuple):
     #: Each input's mean absolute Shapley value over labelled rows, greatest first.
     effects: pd.Series
     pairs: pd.Series
+    #: Where the rows come from, and whether they were asked about or are a sample.
+    source: Problem
+    asked: bool
 
     @property
     def shares(self) -> pd.Series:
@@ -33,12 +37,17 @@ class Explanation(NamedTuple):
 def explain(
     problem: Problem, queries: Problem | None, target: str, settings: Settings
 ) -> Explanation:
-    """The rows are `queries`, or else a sample of the labelled ones, spread over the target."""
+    """The rows are the `queries` that lack this target, or else a sample of the labelled ones."""
     y, classes = problem.y[target], target in problem.classes
-    if classes:
-        table = settings.fit_classes(problem.X, y, problem.groups)
-    else:
-        table = settings.fit_numbers(problem.X, y.to_frame(), problem.groups)
+
+    def fit(inputs: pd.Index) -> FittedTable:
+        labels = [name for name in problem.categorical if name in inputs]
+        chosen, X = replace(settings, categorical=labels), problem.X[inputs]
+        if classes:
+            return chosen.fit_classes(X, y, problem.groups)
+        return chosen.fit_numbers(X, y.to_frame(), problem.groups)
+
+    table = fit(problem.X.columns)
     ordered = y.dropna().sort_values(kind="stable").index
     places = np.linspace(0, len(ordered) - 1, min(len(ordered), _SAMPLED_ROWS)).round().astype(int)
     sample = problem.rows(pd.Series(y.index.isin(ordered[places]), y.index))
@@ -46,8 +55,12 @@ def explain(
         values = shapley_values(table, sample.X, sample.groups, settings.n_jobs)
     # What one class gains the others lose, so their sum counts every change twice.
     sizes = values.abs().mean().groupby(level=1, sort=False).sum() / (2 if classes else 1)
-    if queries is not None:
-        values = shapley_values(table, queries.X, queries.groups, settings.n_jobs)
+    source = sample
+    if queries is not None and queries.known[target].hasnans:
+        source = queries.rows(queries.known[target].isna())
+        # As in `predict`, an input that no query has takes no part in their predictions.
+        own = table if source.X.shape[1] == problem.X.shape[1] else fit(source.X.columns)
+        values = shapley_values(own, source.X, source.groups, settings.n_jobs)
     totals = values.T.groupby(level=0, sort=False).sum().T
     shown = totals.idxmax(axis=1)
     rows = pd.DataFrame([values.loc[line, output].rename(line) for line, output in shown.items()])
@@ -59,4 +72,6 @@ def explain(
         shown if classes else totals[target],
         sizes.drop(BASELINE).sort_values(ascending=False),
         pairs[pairs >= _LEAST_SHARE],
+        source,
+        source is not sample,
     )

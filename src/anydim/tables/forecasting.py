@@ -102,12 +102,18 @@ class History:
         series = np.full(len(y), "") if group is None else group_names(frame[group], len(y)).values
         calendar = calendar_of(times[~np.isnan(y)], series[~np.isnan(y)])
         rows = pd.DataFrame({"series": series, "count": calendar.counts(times), "y": y})
+        others = frame.drop(columns=roles).reset_index(drop=True)
+        # A calendar of inputs may reach back into the history, where it fills what that lacks.
+        when = [rows.series, rows["count"]]
+        if (echoes := rows.y.isna() & rows.y.notna().groupby(when).transform("any")).any():
+            others = others.fillna(others.groupby(when).transform("first"))
+            rows, others = (part[~echoes].reset_index(drop=True) for part in (rows, others))
+            frame = frame[~echoes.to_numpy()]
         _check_once_each(rows, frame[time], group)
 
         if not calendar.fits:
             notify(f"the times do not all keep one step; forecasting in steps of {calendar}")
 
-        others = frame.drop(columns=roles).reset_index(drop=True)
         if known is None:
             ahead = rows["count"] > rows.series.map(_last(rows))
             known = [name for name in others if others[name][ahead].notna().any()]
@@ -177,8 +183,11 @@ class History:
     def _inputs_at(self, future: pd.DataFrame) -> pd.DataFrame:
         if self.inputs.columns.empty:
             return pd.DataFrame(index=future.index)
+        last, step = _last(self.rows), self.calendar.step
         given, wanted = (
-            pd.MultiIndex.from_arrays([rows.series, (rows["count"] / self.calendar.step).round(4)])
+            pd.MultiIndex.from_arrays(
+                [rows.series, ((rows["count"] - rows.series.map(last)) / step).round(1)]
+            )
             for rows in (self.rows, future)
         )
         inputs = self.inputs.set_axis(given)[~given.duplicated()].reindex(wanted)

@@ -1,6 +1,6 @@
 """Filling blanks: each column is predicted from the others, whose own blanks the model allows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,12 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import LIMITS, check_limit
 from anydim.core.notices import notify, silenced
 from anydim.core.random import seeded
+from anydim.files.blanks import as_cells, holds_codes
+from anydim.tables.calendar import on_the_grid
 from anydim.tables.classes import classes_of
 from anydim.tables.columns import describe, encode, level_names, owners
-from anydim.tables.fitting import FittedTable
+from anydim.tables.fitting import FittedTable, load_for_tables
 from anydim.tables.settings import Settings, seed_of
-
-_MILLISECONDS_IN_A_MONTH = 86_400_000 * 365.2425 / 12
 
 
 class Imputation:
@@ -26,14 +26,15 @@ class Imputation:
         check_limit("labelled rows", len(frame))
         check_limit("inputs", frame.shape[1])
         labels = settings.categorical_names(list(frame.columns))
-        labels += [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "boolean"]
+        labels += [name for name in frame if name not in labels and _holds_labels(frame[name])]
         # With levels, a word among numbers would count as a blank, and so be written over.
         self.columns = {
             column.name: column.model_copy(update={"levels": ()} if column.kind == "number" else {})
             for column in describe(frame, labels)
         }
         self.frame, self.seed = frame.copy(), seed_of(settings.random_state)
-        self.settings, self.values = settings, self._values(frame)
+        self.settings, self.values = replace(settings, categorical=labels), self._values(frame)
+        self.model = load_for_tables(settings.model, settings.device)
         self._tables = {name: self._fit(name) for name in frame if self.values[name].hasnans}
 
     def fills(self, frame: pd.DataFrame, draws: int = 0) -> list[dict[str, pd.Series]]:
@@ -68,9 +69,13 @@ class Imputation:
                         new = table.classes[(np.log(prediction.mean + 1e-300) + luck).argmax(1)]
                     values.iloc[rows, values.columns.get_loc(name)] = new
         return [
-            {name: self._cells(name, values[name][given[name].isna()]) for name in filled}
+            {name: self._cells(frame[name], values[name][given[name].isna()]) for name in filled}
             for values in completed
         ]
+
+    def read(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The cells as they are understood: floats, times in UTC, or the codes of levels."""
+        return self._with_times(self._values(frame)).set_axis(frame.index)
 
     def _values(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Floats: numbers, days or the codes of levels."""
@@ -79,19 +84,23 @@ class Imputation:
         return pd.DataFrame(encode(frame, columns)[0][:, first], columns=list(self.columns))
 
     def _inputs(self, values: pd.DataFrame, target: str) -> pd.DataFrame:
-        inputs = {
-            name: _times(values[name]) if column.kind == "time" else values[name]
-            for name, column in self.columns.items()
-            if name != target
-        }
-        return pd.DataFrame(inputs or {"(constant)": 0.0}, values.index)
+        inputs = self._with_times(values.drop(columns=target))
+        return inputs if inputs.shape[1] else pd.DataFrame({"(constant)": 0.0}, values.index)
+
+    def _with_times(self, values: pd.DataFrame) -> pd.DataFrame:
+        values = values.copy()
+        for name in values:
+            if self.columns[name].kind == "time":
+                values[name] = _times(values[name])
+        return values
 
     def _fit(self, name: str) -> FittedTable | None:
         if self._why_not(name):
             return None
         inputs = self._inputs(self.values, name)
         labels = [n for n, column in self.columns.items() if column.kind == "category"]
-        settings = replace(self.settings, categorical=[n for n in labels if n != name])
+        others = [label for label in labels if label != name]
+        settings = replace(self.settings, model=self.model, categorical=others)
         with silenced():
             fit = settings.fit_classes if name in labels else settings.fit_numbers
             return fit(inputs, self.values[name])
@@ -106,24 +115,29 @@ class Imputation:
                 return str(error).replace(f"{name!r}", "it", 1)
         return None
 
-    def _cells(self, name: str, values: pd.Series) -> pd.Series:
+    def _cells(self, given: pd.Series, values: pd.Series) -> pd.Series:
+        name = str(given.name)
         column, seen = self.columns[name], self.frame[name]
         if column.kind == "category":
             spelled = dict(zip(level_names(seen), seen, strict=True))
             return values.map(lambda code: spelled[column.levels[int(code)]])
         if column.kind == "time":
-            return _on_the_grid(_times(values), _times(self.values[name].dropna()))
+            zone, known = getattr(given.dtype, "tz", "UTC"), self.values[name].dropna()
+            times, seen = (_times(days).dt.tz_convert(zone) for days in (values, known))
+            return on_the_grid(times, seen)
         return values
 
 
-def completed(
-    frame: pd.DataFrame, fills: dict[str, pd.Series], names: Collection[str]
-) -> pd.DataFrame:
-    """A copy with the new cells, in each column's own type. `names` are its columns' as text."""
+def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFrame) -> pd.DataFrame:
+    """A copy with the new cells, in each column's own type and notation."""
     result = frame.copy()
-    for j, name in enumerate(names):
+    for j, name in enumerate(read):
         if name in fills:
-            column, cells = frame.iloc[:, j].copy(), _like(fills[name], frame.dtypes.iloc[j])
+            column, cells = frame.iloc[:, j].copy(), fills[name]
+            if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
+                parts = (part.reset_index(drop=True) for part in (column, read[name]))
+                cells = pd.Series(as_cells(cells, *parts, "."), cells.index, column.dtype)
+            cells = _like(cells, column.dtype)
             if isinstance(column.dtype, pd.CategoricalDtype):
                 unseen = pd.Index(cells.unique()).difference(column.cat.categories)
                 column = column.cat.add_categories(unseen)
@@ -132,6 +146,11 @@ def completed(
             column.iloc[cells.index] = cells.array
             result.isetitem(j, column)
     return result
+
+
+def _holds_labels(values: pd.Series) -> bool:
+    kind = pd.api.types.infer_dtype(values)
+    return kind == "boolean" or (kind == "string" and holds_codes(values.dropna()))
 
 
 def _like(cells: pd.Series, dtype: Any) -> pd.Series:
@@ -157,19 +176,6 @@ def _times(days: pd.Series) -> pd.Series:
 def _whole(cells: pd.Series, dtype: Any) -> pd.Series:
     ends = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
     return cells.round().clip(ends.min, ends.max)
-
-
-def _on_the_grid(times: pd.Series, seen: pd.Series) -> pd.Series:
-    """Rounded to the spacing that the seen times keep: months, weeks, hours or any other."""
-    monthly = (seen.dt.is_month_start & (seen == seen.dt.normalize())).all()
-    unit = "datetime64[M]" if monthly else "datetime64[ms]"
-    known = np.unique(seen.dt.tz_localize(None).to_numpy(unit)).astype(np.int64)
-    wanted = times.dt.tz_localize(None).to_numpy("datetime64[ms]").astype(np.int64)
-    wanted = wanted / (_MILLISECONDS_IN_A_MONTH if monthly else 1)
-    step = np.gcd.reduce(np.diff(known)) or 1
-    rounded = known[0] + step * ((wanted - known[0]) / step).round().astype(np.int64)
-    instants = rounded.astype(unit).astype("datetime64[ms]")
-    return pd.Series(instants, times.index).dt.tz_localize("UTC")
 
 
 def _pieces(rows: np.ndarray) -> Iterator[np.ndarray]:

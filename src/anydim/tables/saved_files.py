@@ -72,10 +72,10 @@ def saved_problem(
 
 def imputation_for(frame: pd.DataFrame, settings: Settings) -> Imputation:
     """From the frame's own rows, unless the model is a saved imputer."""
-    if not holds_estimator(settings.model):
+    if not holds_estimator(folder := str(settings.model)):
         return Imputation(frame, settings)
-    saved = Saved.read(settings.model, settings.device)
+    saved = Saved.read(folder, settings.device)
     if saved.kind != "Imputer":
-        raise AnydimError(f"{settings.model} holds a {saved.kind}; use it with anydim predict")
+        raise AnydimError(f"{folder} holds a {saved.kind}; use it with anydim predict")
     chosen = replace(saved.settings, random_state=settings.random_state, n_jobs=settings.n_jobs)
     return Imputation(saved.frames["X"], chosen)

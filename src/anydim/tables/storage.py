@@ -60,7 +60,9 @@ class Saved:
                 "facts": self.facts,
                 "sha256": {name: _digest(new / name) for name in files},
             }
-            (new / ESTIMATOR).write_text(json.dumps(manifest, indent=2, default=_plain))
+            manifest = json.loads(json.dumps(manifest, default=_plain))
+            manifest["checksum"] = _checksum(manifest)
+            (new / ESTIMATOR).write_text(json.dumps(manifest, indent=2))
             if folder.exists():
                 shutil.move(folder, old)
             new.rename(folder)
@@ -69,6 +71,8 @@ class Saved:
     def read(cls, folder: str | Path, device: str) -> "Saved":
         folder = Path(folder).resolve()
         manifest = read_versioned(folder / ESTIMATOR, FORMAT_VERSION)
+        if manifest.pop("checksum", None) != _checksum(manifest):
+            raise ModelFormatError(f"{folder / ESTIMATOR} is damaged: it fails its checksum")
         try:
             for name, digest in manifest["sha256"].items():
                 if not (folder / name).is_file() or _digest(folder / name) != digest:
@@ -135,15 +139,18 @@ def _series(column: dict[str, Any]) -> tuple[str, pd.Series]:
     cells = pd.Series(column["cells"], dtype=object)
     if column["kind"] == "times":
         return column["name"], pd.to_datetime(cells, format="ISO8601", utc=True)
-    return column["name"], cells.astype("category") if column[
-        "kind"
-    ] == "levels" else cells.infer_objects()
+    levels = column["kind"] == "levels"
+    return column["name"], cells.astype("category") if levels else cells.infer_objects()
 
 
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     raise AnydimError(f"cannot save {value!r}: only numbers and text are kept")
+
+
+def _checksum(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
 
 
 def _digest(path: Path) -> str:

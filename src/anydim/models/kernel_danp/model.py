@@ -218,7 +218,8 @@ class KernelDANP(NeuralProcess[NumberState | ClassState]):
         with torch.no_grad():
             tuned = self.hypernetwork(prepared, outputs)
             tuned.gp.release()
-            hyper = polished(context, ranking, context.with_pure_error(tuned.gp.hyper), tuned.settle)
+            start = context.with_pure_error(tuned.gp.hyper)
+            hyper = polished(context, ranking, start, tuned.settle)
             indicators = context.x[..., :0] if classes is None else classes.members - classes.shares
             return Tiles(context, ranking, tuned, hyper, indicators, outputs, finish)
 
