@@ -135,8 +135,8 @@ def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFra
         if name in fills:
             column, cells = frame.iloc[:, j].copy(), fills[name]
             if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
-                parts = (part.reset_index(drop=True) for part in (column, read[name]))
-                cells = pd.Series(as_cells(cells, *parts, "."), cells.index, column.dtype)
+                text, values = (part.reset_index(drop=True) for part in (column, read[name]))
+                cells = pd.Series(as_cells(cells, text, values, "."), cells.index, column.dtype)
             cells = _like(cells, column.dtype)
             if isinstance(column.dtype, pd.CategoricalDtype):
                 unseen = pd.Index(cells.unique()).difference(column.cat.categories)
