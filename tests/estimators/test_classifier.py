@@ -112,6 +112,7 @@ def test_evaluate_takes_text_for_classes_but_not_a_typo(rng):
     ("options", "y", "message"),
     [
         ({}, pd.Series(list("abcde"), name="id"), "'id' is different in each of its 5 rows"),
+        ({}, [f"id{n % 39}" for n in range(40)], "different in nearly each of its 40 rows"),
         ({}, [None, "", np.nan], "no label in any row"),
         ({}, [0.5, 0.5, 1.5], "use Regressor"),
         ({}, [["a", "b"]] * 3, "has 2 columns"),

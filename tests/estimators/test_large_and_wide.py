@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from anydim import AnydimError, Classifier, Regressor
+from anydim.core.notices import Notice
 from anydim.models.kernel_danp import tiles
 
 
@@ -85,3 +86,82 @@ def test_wide_noise_gives_no_false_confidence(rng):
     )
     with pytest.raises(AnydimError, match="limit is 5,000"):
         Regressor().fit(np.zeros((3, 5001)), [1, 2, 3])
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean(np.square(a - b)))
+
+
+def test_two_categories_of_many_levels_both_count(rng):
+    X = pd.DataFrame(
+        {"customer": rng.integers(400, size=1700), "item": rng.integers(300, size=1700)}
+    )
+    y = rng.normal(size=400)[X.customer] + rng.normal(size=300)[X.item]
+    fitted = Regressor(categorical=list(X)).fit(X[200:], y[200:] + 0.2 * rng.normal(size=1500))
+    with pytest.warns(Notice, match="no labelled row has"):
+        assert rmse(fitted.predict(X[:200]), y[:200]) < 0.55
+    assert (fitted.relevance_ > 0.25).all()
+
+
+def test_a_long_series_keeps_its_short_season(rng):
+    time = np.arange(1330.0)[:, None]
+    y = 3 * np.sin(2 * np.pi * time[:, 0] / 7)
+    fitted = Regressor().fit(time[:1300], y[:1300] + 0.3 * rng.normal(size=1300))
+    assert rmse(fitted.predict(time[1300:]), y[1300:]) < 0.3
+
+
+@pytest.mark.parametrize("kind", ["stretch", "level"])
+def test_far_values_that_an_input_explains_are_no_typos(rng, kind):
+    X = np.c_[rng.normal(size=(400, 5)), rng.integers(30, size=400)]
+    far = {"stretch": X[:, 1] > 1.9, "level": X[:, 5] == 7}[kind]
+    y = 0.3 * X[:, 0] + 0.1 * rng.normal(size=400) + 100 * far
+    fitted, others = Regressor(categorical=[5]).fit(X, y), rng.normal(size=(20, 6))
+    others[:, [1, 5]] = np.repeat([[2.7, 7], [0, 3]], 10, 0)
+    mean = fitted.predict(others)
+    assert mean[:10].mean() > 40 and abs(mean[10:]).max() < 2
+
+
+def test_a_rare_far_mode_that_recurs_keeps_its_share(rng):
+    X, y = rng.normal(size=(1200, 2)), 1 + 0.1 * rng.normal(size=1200)
+    y[:12] += 50
+    with pytest.warns(Notice, match="and 7 more, far from all others") as notices:
+        fitted = Regressor().fit(X, y)
+    assert len(notices) == 1
+    assert 1 - fitted.predict_distribution(X[100:300]).cdf(25).mean() == pytest.approx(0.01, 0.4)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_repeated_scans_of_a_wide_table_give_no_false_confidence(rng, jitter):
+    X = rng.normal(size=(250, 400))
+    y = X[:, :40].sum(1) / 6 + rng.normal(size=250)
+    scans = np.tile(X[:50], (3, 1)) + jitter * rng.normal(size=(150, 400))
+    lower, upper = (
+        Regressor().fit(scans, np.tile(y[:50], 3)).predict_distribution(X[50:]).interval()
+    )
+    assert ((lower < y[50:]) & (y[50:] < upper)).mean() > 0.75
+
+
+def test_each_of_a_wide_tables_many_classes_finds_its_column(rng):
+    X, classes = rng.normal(size=(240, 260)), np.arange(240) % 12
+    X[np.arange(240), classes] += 8
+    assert Classifier().fit(X[:144], classes[:144]).score(X[144:], classes[144:]) > 0.95
+
+
+def test_a_wide_table_keeps_the_category_that_matters_wherever_it_stands(rng):
+    X = np.c_[rng.integers(8, size=(250, 40)), rng.normal(size=(250, 220))]
+    y = rng.permutation(8)[X[:, 0].astype(int)] * 1.0
+    fitted = Regressor(categorical=list(range(40))).fit(X[:150], y[:150] + 0.1 * X[:150, -1])
+    assert rmse(fitted.predict(X[150:]), y[150:]) < 0.4
+
+
+def test_a_wide_table_of_idle_categories_answers_the_mean(rng):
+    X, y = rng.integers(2, size=(40, 300)), np.full(40, 3.0)
+    with pytest.warns(Notice, match="constant"):
+        assert_allclose(Regressor(categorical=list(range(300))).fit(X, y).predict(X[:3]), 3)
+
+
+def test_a_separate_group_without_one_output_is_named(rng):
+    y, groups = rng.normal(size=(20, 2)), ["a", "b"] * 10
+    y[1::2, 1] = np.nan
+    with pytest.warns(Notice, match="'1' has no value in the group 'b'"):
+        Regressor(separate=True).fit(rng.normal(size=(20, 1)), y, groups)

@@ -74,12 +74,18 @@ def test_a_time_and_repeated_values_are_found_in_the_right_columns():
 def test_a_lone_far_value_is_an_outlier_and_a_shared_one_is_a_peak():
     x, y, mask = torch.arange(30.0).double().view(1, 30, 1), draws(1, 30), everything(30)
     y[0, 4] = 500
-    found = find_outliers(inputs_of(x), Sample.whole(mask), y, mask, torch.tensor([False]), mask)
-    assert found.nonzero().tolist() == [[0, 4]]
+    rest = mask, torch.tensor([False]), mask, Sample.whole(mask), inputs_of(x)
+    assert find_outliers(x, y, *rest).nonzero().tolist() == [[0, 4]]
     y[0, 5] = 400
-    assert not find_outliers(
-        inputs_of(x), Sample.whole(mask), y, mask, torch.tensor([False]), mask
-    ).any()
+    assert not find_outliers(x, y, *rest).any()
+
+
+def test_far_values_in_both_tails_of_an_input_are_no_outliers():
+    x, y, mask = draws(1, 300, 6), draws(1, 300, seed=1), everything(300)
+    far, flags = x[..., 1].abs() > 2.1, torch.zeros(6, dtype=torch.bool)
+    rest = mask, flags, mask, Sample.whole(mask), inputs_of(x)
+    assert not find_outliers(x, y + 1000 * far, *rest).any()
+    assert find_outliers(x, y + 1000 * far.roll(1), *rest).equal(far.roll(1))
 
 
 def test_atoms_are_the_common_values_and_their_cells_reach_halfway():

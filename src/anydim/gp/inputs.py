@@ -74,7 +74,7 @@ class InputTransform:
 
     def __init__(self, x: Tensor, mask: Tensor, categorical: Tensor) -> None:
         self.categorical = categorical
-        self.present = present = mask[..., None] & ~x.isnan()
+        present = mask[..., None] & ~x.isnan()
         filled = x.nan_to_num()
         self.warp, varies = symmetrising_warp(filled, present)
         self.numeric = varies & ~categorical

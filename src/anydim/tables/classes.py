@@ -12,6 +12,7 @@ from anydim.tables.outputs import Targets, output_columns
 
 MOST_CLASSES = 500
 _FEW_ROWS = 3  # so few rows may well each show a class of their own
+_MOST_DISTINCT = 0.95
 
 
 def holds_classes(values: pd.Series) -> bool:
@@ -49,9 +50,10 @@ def classes_of(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
             )
     codes = np.full(len(labels), -1)
     codes[seen], classes = pd.factorize(np.asarray(filled), sort=True)
-    if len(classes) == len(filled) > _FEW_ROWS:
+    if len(filled) > _FEW_ROWS and len(classes) > _MOST_DISTINCT * len(filled):
+        each = "each" if len(classes) == len(filled) else "nearly each"
         raise AnydimError(
-            f"{name!r} is different in each of its {len(filled)} rows, as an identifier is, "
+            f"{name!r} is different in {each} of its {len(filled)} rows, as an identifier is, "
             "so there is no class to learn"
         )
     if len(classes) > MOST_CLASSES:

@@ -14,10 +14,12 @@ from anydim.core.limits import check_limit
 from anydim.core.process import NeuralProcess
 from anydim.models.config import SHIPPED, locate
 from anydim.models.folders import load
+from anydim.tables import notices
 from anydim.tables.columns import level_codes
 from anydim.tables.conditioning import Conditioner, Request
 from anydim.tables.contexts import arrange
 from anydim.tables.encoder import encoder_for, group_names
+from anydim.tables.level_effects import LevelEffects, crowded
 from anydim.tables.outputs import Targets, known_cells
 from anydim.tables.prediction import Prediction
 from anydim.tables.wide import MOST_UNNARROWED, Narrowing
@@ -52,14 +54,18 @@ class FittedTable:
         self.groups = None if labels is None else tuple(sorted(set(labels)))
         self.encoder = encoder_for(model, frame, targets.values, labels, categorical, separate)
         x, y, flags = self.encoder.labelled, targets.values.to_numpy(), self.encoder.categorical
-        self.narrowing = None
+        self.narrowing: Narrowing | LevelEffects | None = None
+        one_large_context = self.can("large") and (labels is None or self.encoder.pooled)
         if frame.shape[1] > MOST_UNNARROWED:
-            if "large" not in model.abilities or (labels is not None and not self.encoder.pooled):
+            if not one_large_context:
                 raise AnydimError(
                     f"too many inputs: the limit is {MOST_UNNARROWED} for separate groups, and "
                     "for any model but the default"
                 )
             self.narrowing = Narrowing(x, y, flags, targets.classes)
+        elif one_large_context and len(columns := crowded(x, flags)) > 1:
+            self.narrowing = LevelEffects(x, y, flags, targets.classes, columns)
+        if self.narrowing is not None:
             x, flags = self.narrowing.labelled, self.narrowing.categorical
         conditioner = Conditioner(
             model,
@@ -76,6 +82,8 @@ class FittedTable:
         self.contexts = arrange(conditioner, self._group_codes(labels))
         if not targets.classes:
             self.encoder.remark_on(targets.values, self.contexts.posterior)
+        if separate and labels is not None:
+            notices.about_groups(targets.values, labels)
 
     def predict(
         self,

@@ -11,6 +11,8 @@ from anydim.core.schema import Column
 from anydim.models.kernel_danp.model import NumberState
 from anydim.tables.columns import owners
 
+_MOST_NAMED = 5
+
 
 def about_outputs(outputs: pd.DataFrame, posterior: Posterior | None) -> None:
     for name, values in zip(outputs, outputs.to_numpy().T, strict=True):
@@ -20,12 +22,38 @@ def about_outputs(outputs: pd.DataFrame, posterior: Posterior | None) -> None:
                 "prediction everywhere, and its interval is only a guess"
             )
     if posterior is not None and isinstance(posterior.state, NumberState):
-        for output, row in posterior.state.outliers.nonzero().tolist():
+        for j, far in enumerate(posterior.state.outliers.cpu().numpy()):
+            _about_outliers(outputs.iloc[far, j])
+
+
+def about_groups(outputs: pd.DataFrame, groups: pd.Series) -> None:
+    """For groups that are fitted separately."""
+    for name, seen in outputs.notna().groupby(groups.to_numpy()).any().items():
+        if len(empty := seen.index[~seen]):
             notify(
-                f"{outputs.columns[output]!r} is {outputs.iloc[row, output]:g} in row "
-                f"{outputs.index[row]}, so far from all others that it may be a typo; it "
-                "shapes only the far tail of the predictions"
+                f"{name!r} has no value in the group {_some([repr(group) for group in empty])}, "
+                "so its predictions there mean nothing; pool the groups to borrow from the others"
             )
+
+
+def _about_outliers(far: pd.Series) -> None:
+    cells = [f"{value:g} in row {row}" for row, value in far.items()]
+    if len(cells) > _MOST_NAMED:
+        notify(
+            f"{far.name!r} is {_some(cells)}, far from all others; so many may be real, and can "
+            "move the mean, so blank any that is a typo"
+        )
+        return
+    for cell in cells:
+        notify(
+            f"{far.name!r} is {cell}, so far from all others that it may be a typo; it "
+            "shapes only the far tail of the predictions"
+        )
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def about_queries(x: np.ndarray, queries: np.ndarray, columns: Sequence[Column]) -> None:

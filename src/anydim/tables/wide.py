@@ -11,15 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
+import torch
 
 from anydim.tables.relevance import canonical_order
 
 #: The most inputs that go to the model as they are.
 MOST_UNNARROWED = 256
 
-_MOST_SELECTED, _MOST_CATEGORIES, _MOST_CLASSES = 96, 32, 8
+_MOST_SELECTED, _MOST_CATEGORIES, _MOST_CLASSES = 96, 32, 32
 _LEVELS, _FOLDS, _FARTHEST, _CHARGE = 3, 20, 8.0, 0.4
-_FEWEST_ROWS = 5
+_FEWEST_ROWS, _CHANCE = 5, 0.01
+_MOST_COMPARED, _NEIGHBOURS, _NEAR = 8192, 10, 0.3
 _BOOSTING_STEPS, _BOOSTING_RATE, _LEAST_SQUARES_STEPS = 400, 0.15, 30
 
 
@@ -48,22 +51,26 @@ class Narrowing:
         self._centre = features.mean(0)
         features -= self._centre
 
-        if classes:  # the commonest; the last would follow from the others
-            y = y[:, np.argsort(-y.sum(0), kind="stable")[: max(1, y.shape[1] - 1)][:_MOST_CLASSES]]
-        kept = set(np.flatnonzero(categorical)[-_MOST_CATEGORIES:])
+        specimens = np.empty(len(x), int)
+        specimens[order] = _specimens(features[order])
+        copies, y = [specimens, *y.T], summarised(y, classes)
+        kept = set(_worthiest(x, y, np.flatnonzero(categorical))[:_MOST_CATEGORIES])
         weights, summaries = [np.zeros(features.shape[1])], [np.zeros(len(x))]
         for target in y.T:
             rows = order[~np.isnan(target[order])]
-            seen, target = features[rows], target[rows].clip(*_inner_range(target[rows]))
-            if len(rows) < _FEWEST_ROWS:
+            seen, target = features[rows], target[rows]
+            _, firsts, units = np.unique(specimens[rows], return_index=True, return_inverse=True)
+            if len(firsts) < _FEWEST_ROWS:
                 continue
-            found = list(_summaries(seen, target, seen[:, :0]))
+            found = list(_summaries(seen, target, _Folds(units, seen[:, :0])))
             # A column may matter through its square alone.
             candidates = np.hstack([seen, np.square(seen)])
-            chosen, error = _forward(candidates, target, _MOST_SELECTED // y.shape[1])
+            chosen, error = _forward(
+                candidates[firsts], target[firsts], _MOST_SELECTED // y.shape[1]
+            )
             if len(chosen) and all(error < summary.error for summary in found):
                 kept |= set(self._owners[chosen % len(self._owners)])
-                found = list(_summaries(seen, target, candidates[:, chosen]))
+                found = list(_summaries(seen, target, _Folds(units, candidates[:, chosen])))
             for summary in found:
                 weights.append(summary.weights)
                 summaries.append(features @ summary.weights)
@@ -75,6 +82,9 @@ class Narrowing:
         self.labelled = np.column_stack([x[:, self._kept], *summaries[first:]])
         self.categorical = np.pad(categorical[self._kept], (0, self._weights.shape[1]))
         self._width = x.shape[1]
+        # Scans that share their outputs become exact copies, which the model counts once.
+        scans = pd.DataFrame(self.labelled[:, ~self.categorical]).groupby(copies, dropna=False)
+        self.labelled[:, ~self.categorical] = scans.transform("mean")
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return np.hstack([x[:, self._kept], (self._features(x) - self._centre) @ self._weights])
@@ -93,15 +103,59 @@ class Narrowing:
         return np.column_stack([numbers.clip(-_FARTHEST, _FARTHEST), *indicators])
 
 
-def _inner_range(values: np.ndarray) -> tuple[float, float]:
-    """Twice as wide as the middle 90%: a typo must not choose the columns."""
-    low, high = np.quantile(values, [0.05, 0.95])
-    return (low - (high - low) / 2, high + (high - low) / 2) if high > low else (-np.inf, np.inf)
+def summarised(y: np.ndarray, classes: bool) -> np.ndarray:
+    """The columns to summarise: the commonest classes, or outputs held to twice the range of their
+    middle 90%, since a typo must not choose the inputs."""
+    if classes:  # the second of two follows from the first
+        most = 1 if y.shape[1] == 2 else _MOST_CLASSES
+        return y[:, np.argsort(-y.sum(0), kind="stable")[:most]]
+    low, high = np.nanquantile(y, [0.05, 0.95], axis=0)
+    margin = np.where(high > low, (high - low) / 2, np.inf)
+    return y.clip(low - margin, high + margin)
+
+
+def _specimens(x: np.ndarray) -> np.ndarray:
+    """A number for each row, shared by copies and repeated scans: rows that are far nearer to each
+    other than to their tenth neighbour. In another fold, one would give the other's output away."""
+    if not _NEIGHBOURS < len(x) <= _MOST_COMPARED:
+        return np.arange(len(x))
+    points = torch.as_tensor(x, dtype=torch.float32)
+    nearest = [
+        torch.cdist(some, points).topk(_NEIGHBOURS + 1, largest=False)
+        for some in points.split(1024)
+    ]
+    distance, other = (torch.cat(part).numpy() for part in zip(*nearest, strict=True))
+    scale = distance[:, -1]
+    rows, places = np.nonzero(distance < _NEAR * np.minimum(scale[:, None], scale[other]))
+    links = scipy.sparse.coo_array(
+        (np.ones(len(rows)), (rows, other[rows, places])), (len(x), len(x))
+    )
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
+
+
+def _worthiest(x: np.ndarray, y: np.ndarray, categories: np.ndarray) -> np.ndarray:
+    """First those whose levels differ beyond chance, by analysis of variance; then those with the
+    most levels, which the summaries cover least."""
+    y = np.nan_to_num(y - np.nanmean(y, 0))
+    total, keys = np.square(y).sum(0) + 1e-300, []
+    for j in categories:
+        _, level, counts = np.unique(x[:, j], return_inverse=True, return_counts=True)
+        between = np.array([np.square(np.bincount(level, each)) @ (1 / counts) for each in y.T])
+        within, levels = (1 - between / total).clip(0, 1), len(counts)
+        p = scipy.special.betainc((len(x) - levels) / 2, (levels - 1) / 2, within).min()
+        keys.append(
+            (
+                min((p if 1 < levels < len(x) else 1) * len(categories) * y.shape[1], _CHANCE),
+                -levels,
+                -j,
+            )
+        )
+    return categories[sorted(range(len(keys)), key=keys.__getitem__)]
 
 
 def _forward(x: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, float]:
-    """Forward selection by the extended BIC (Chen and Chen, 2008), and the squared error to expect
-    of it: its own, with a charge for the search."""
+    """Forward selection by the extended BIC (Chen and Chen, 2008), and the mean squared error to
+    expect of it: its own, with a charge for the search."""
     rows, x, y = len(x), x - x.mean(0), y - y.mean()
     cost, left = np.log(rows) + 2 * np.log(x.shape[1]), np.square(x).sum(0)
     least, chosen, basis = 1e-8 * left + 1e-300, [], np.zeros((rows, 0))
@@ -114,14 +168,14 @@ def _forward(x: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, float
         new = x[:, chosen[-1]] - basis @ (x[:, chosen[-1]] @ basis)
         new /= np.linalg.norm(new)
         basis, y, left = np.c_[basis, new], y - new * (new @ y), left - np.square(new @ x)
-    return np.array(chosen, int), y @ y * np.exp(_CHARGE * cost * len(chosen) / rows)
+    return np.array(chosen, int), y @ y / rows * np.exp(_CHARGE * cost * len(chosen) / rows)
 
 
 class _Folds:
     """Columns of values, one for each fold, with the chosen columns regressed out in that fold."""
 
-    def __init__(self, chosen: np.ndarray) -> None:
-        self.own = np.arange(len(chosen)) % _FOLDS
+    def __init__(self, specimens: np.ndarray, chosen: np.ndarray) -> None:
+        self.own = specimens % _FOLDS
         self.trains = self.own[:, None] != np.arange(_FOLDS)
         self.basis = np.linalg.qr(np.c_[np.ones(len(chosen)), chosen]).Q
         self._solvers = np.linalg.pinv(self.basis * self.trains.T[..., None])
@@ -133,19 +187,19 @@ class _Folds:
         return self.rest(values)[np.arange(len(values)), self.own]
 
 
-def _summaries(x: np.ndarray, y: np.ndarray, chosen: np.ndarray) -> Iterator[_Summary]:
+def _summaries(x: np.ndarray, y: np.ndarray, folds: _Folds) -> Iterator[_Summary]:
     """Each path's coefficients at its best step, and its out-of-fold predictions.
 
     They predict only what the chosen columns leave. Beside those columns, a prediction of all of
     y would give away its own fold's residuals.
     """
-    folds, each = _Folds(chosen), np.tile(y[:, None], _FOLDS)
+    each = np.tile(y[:, None], _FOLDS)
     target = folds.left_out(each)
     for path in (_boosting, _partial_least_squares):
-        least, best = target @ target, None
+        least, best = np.square(target).mean(), None
         for weights in path(x, folds.rest(each) * folds.trains, folds):
             left_out = folds.left_out(x @ weights)
-            if (error := np.square(target - left_out).sum()) < least:
+            if (error := np.square(target - left_out).mean()) < least:
                 least, best = error, (weights.mean(1), left_out)
         if best is not None:
             weight, left_out = best

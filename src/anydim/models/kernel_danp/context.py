@@ -129,11 +129,12 @@ def prepare_numbers(
     inputs, labelled, outliers = read(some.of(x)), mask, torch.zeros_like(mask)
     if options.drop_typos:
         exact = torch.zeros_like(mask) if noise is None else noise == 0
-        outliers = find_outliers(inputs, some, y, mask, categorical, ~exact)
+        outliers = find_outliers(x, y, mask, categorical, ~exact, some, inputs)
     mask = mask & ~outliers
     ranking = ranking and ranking.without(outliers)
     replicated, originals = _replicates(x, y[..., None], mask, options)
 
+    time = find_time(read.standardised(x), mask, (y * mask)[..., None]) if ranking else None
     # A floor on the deviation is constant in the output's units, which a warp would undo.
     start, warp, varies = initial.for_numbers(
         inputs,
@@ -143,6 +144,7 @@ def prepare_numbers(
         not options.min_std,
         options.reach,
         None if noise is None else some.of(noise),
+        None if time is None else time * mask.sum(1, keepdim=True),
     )
     # With Gaussian noise on it, known or as a floor, no value has a mass of its own.
     learned = mask if noise is None else mask & (noise.isnan() & mask).any(1, keepdim=True)

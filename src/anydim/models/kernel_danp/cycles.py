@@ -11,6 +11,7 @@ from anydim.gp.scaling import extremes
 
 _MOST_COLUMNS = 8  # in a wider table the search costs more, and finds more by chance, than it gains
 _FEWEST_CYCLES, _MOST_CYCLES, _FEWEST_VALUES = 2.0, 160.0, 10
+_MOST_CYCLES_IN_TIME = 4000.0
 _STEP = 0.25  # cycles over the span; a peak is about one wide
 
 
@@ -22,8 +23,14 @@ class Cycle(NamedTuple):
     strength: Tensor  # (batch,): how far the periodogram's peak stands above chance
 
 
-def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle | None:
-    """The highest peak in any column's periodogram of `residual`, if it stands above chance."""
+def find_cycle(
+    x: Tensor, present: Tensor, residual: Tensor, steps: Tensor | None = None
+) -> Cycle | None:
+    """The highest peak in any column's periodogram of `residual`, if it stands above chance.
+
+    If the rows are a sample of a long series, `steps` has its length in the time's column and 0 in
+    the others. Such a sample has no aliases that the whole series lacks.
+    """
     if x.shape[2] > _MOST_COLUMNS or x.shape[1] < _FEWEST_VALUES:
         return None
     low, high = extremes(x, present)
@@ -34,6 +41,8 @@ def find_cycle(x: Tensor, present: Tensor, residual: Tensor) -> Cycle | None:
     # On a grid, frequencies past Nyquist's are aliases; scattered points resolve more.
     nyquist = 0.5 / gaps.where(gaps > 1e-9, 1).amin(1) - 0.3
     most = torch.minimum(nyquist, 1.5 * values).clamp(max=_MOST_CYCLES) * (values >= _FEWEST_VALUES)
+    if steps is not None:
+        most = most.maximum(nyquist.minimum(steps / 2).clamp(max=_MOST_CYCLES_IN_TIME))
     if most.max() <= _FEWEST_CYCLES:
         return None
 

@@ -98,8 +98,9 @@ def for_numbers(
     warps: bool,
     reach: float,
     noise: Tensor | None,
+    steps: Tensor | None,
 ) -> tuple[Initial, Warp, Tensor]:
-    """Also each view's warp, and whether the output varies."""
+    """Also each view's warp, and whether the output varies. `steps` is `find_cycle`'s."""
     warp, varies, z, credit = _warped(y, mask)
     if noise is not None:
         # A warp makes a known noise lopsided, which its Gaussian sites ignore: charge it for that.
@@ -109,7 +110,7 @@ def for_numbers(
     scores, variances = trial.score(trial.misfit(z))
     residual = torch.cholesky_solve(z[..., :1], trial.factor[:, 0])
     timed = mask[..., None] & (inputs.imputation_variance == 0)
-    cycle = find_cycle(inputs.transforms[..., 0], timed, residual[..., 0])
+    cycle = find_cycle(inputs.transforms[..., 0], timed, residual[..., 0], steps)
     if cycle is not None:
         trial = _Trial.of(_KERNELS[-1:], inputs, mask, categorical, cycle)
         score, variance = trial.score(trial.misfit(z))

@@ -87,8 +87,8 @@ class KernelDANP(NeuralProcess[NumberState | ClassState]):
     Classes share one kernel, and go from the GP straight to the mass head. Inputs and outputs are
     scaled on the context, so units do not matter. Predictions are float64.
 
-    Past 512 rows the network sees a sample, gradient steps polish its choice, and the rows are cut
-    into tiles that share one posterior.
+    Past 512 rows the network sees a sample, and gradient steps polish its choice. Past 640 the
+    rows are cut into tiles that share one posterior.
 
     `atoms` is the most point masses that an output may have; with 0 it is taken as continuous.
     `structure` adds the kernel terms for a time, repeated values and replicates, and a trend in

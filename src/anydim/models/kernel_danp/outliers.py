@@ -12,28 +12,38 @@ from torch import Tensor
 
 from anydim.core.masking import masked_mean, masked_sum
 from anydim.gp.inputs import Inputs
+from anydim.gp.levels import row_ids
 from anydim.gp.scaling import quantiles
 from anydim.models.kernel_danp.initial import best_marginal_likelihood
 from anydim.models.kernel_danp.sampling import Sample
 
 _GAP = 10.0
 _FEWEST_ROWS = 8
-_LOG_ODDS_OF_A_MODE = -6.0
+_LOG_ODDS_OF_A_MODE, _MOST_ROWS_AGAINST = -6.0, 300
+_CHANCE = 1e-3
 # One row in a hundred is wild, on either side, by a distance that is even over three decades.
 _LOG_DENSITY = math.log(0.01 / (2 * math.log(1e3)))
 
 
 def find_outliers(
-    inputs: Inputs, sample: Sample, y: Tensor, mask: Tensor, categorical: Tensor, eligible: Tensor
+    x: Tensor,
+    y: Tensor,
+    mask: Tensor,
+    categorical: Tensor,
+    eligible: Tensor,
+    sample: Sample,
+    inputs: Inputs,
 ) -> Tensor:
-    """The few `eligible` rows that lie far from all others, unless a GP explains them better.
+    """The few `eligible` rows that lie far from all others, unless the inputs explain them.
 
-    The GP looks at the `sample` of rows that `inputs` holds.
+    A GP looks at the `sample` of rows that `inputs` holds.
     """
     if y.shape[1] < _FEWEST_ROWS:
         return torch.zeros_like(mask)
     deviation = _deviation(y, mask).abs()
     far = _beyond_a_gap(deviation, mask) & eligible
+    for task in far.any(1).nonzero()[:, 0]:
+        far[task] &= not _confined(x[task, mask[task]], far[task, mask[task]], categorical)
     if not far.any():
         return far
     tasks = far.any(1).nonzero()[:, 0]
@@ -59,10 +69,12 @@ def outlier_component(y: Tensor, mask: Tensor, outliers: Tensor) -> tuple[Tensor
 def mode_share(mask: Tensor, outliers: Tensor) -> Tensor:
     """The outliers' share of the rows, times the chance that they are a mode and not mistakes.
 
-    Mistakes come in one row of 200, and a far mode in one of 25. Two rows do not make a mode.
+    Mistakes come in one row of 200, and a far mode in one of 25. But a mode may be rarer, so the
+    ordinary rows count against it only up to a point. Two rows do not make a mode.
     """
     rows, count = mask.sum(1).double(), outliers.sum(1).double()
-    log_odds = _LOG_ODDS_OF_A_MODE + count * math.log(200 / 25) - rows * (1 / 25 - 1 / 200)
+    against = rows.clamp(max=_MOST_ROWS_AGAINST) * (1 / 25 - 1 / 200)
+    log_odds = _LOG_ODDS_OF_A_MODE + count * math.log(200 / 25) - against
     return log_odds.sigmoid() * (count > 2) * count / rows.clamp(min=1)
 
 
@@ -78,6 +90,24 @@ def _beyond_a_gap(deviation: Tensor, mask: Tensor) -> Tensor:
     gap = (ordered[:, :-1] > _GAP * ordered[:, 1:]) & (beyond <= 1 + rows // 12)
     gap &= rows >= _FEWEST_ROWS - 1
     return deviation >= ordered[:, :-1].where(gap, torch.inf).amin(1, keepdim=True)
+
+
+def _confined(x: Tensor, far: Tensor, categorical: Tensor) -> bool:
+    """Whether the far rows keep to one stretch of some input, or a few levels, beyond chance.
+
+    This is Fisher's (1929) test of the widest gap, on ranks in a circle, so that a column's two
+    tails are one stretch.
+    """
+    x = x.nan_to_num(torch.inf)
+    count = len(row_ids(x[far][None]).unique())
+    for column, is_category in zip(x.T.contiguous(), categorical, strict=True):
+        held, ordered = column[far].unique(), column.sort().values
+        first, last = (torch.searchsorted(ordered, held, right=side) for side in (False, True))
+        gaps = (first.roll(-1) - last) % len(x)
+        gap, free = (gaps.sum(), len(held)) if is_category else (gaps.max(), 1)
+        if x.shape[1] * count * (1 - int(gap) / len(x)) ** (count - free) < _CHANCE:
+            return True
+    return False
 
 
 def _clustered(inputs: Inputs, mask: Tensor, far: Tensor) -> Tensor:
