@@ -65,14 +65,14 @@ def draw_noise(rng: Generator, signal: np.ndarray, x: np.ndarray, shared: np.nda
 
 
 def warp(rng: Generator, y: np.ndarray) -> np.ndarray:
-    kind = pick(rng, {"none": 50, "exp": 24, "decades": 3, "sigmoid": 9, "softplus": 14, "pole": 4})
+    kind = pick(rng, {"none": 50, "exp": 24, "decades": 3, "sigmoid": 9, "softplus": 14, "pole": 2})
     if kind == "none":
         return y
     side = pick(rng, {1: 6, -1: 1})
     if kind == "sigmoid":
         return expit(y * rng.uniform(0.7, 2.5) + rng.normal())
     if kind == "pole":  # a ratio whose denominator comes near zero
-        return side / (np.max(side * y) - side * y + log_uniform(rng, 0.005, 1))
+        return side / (np.max(side * y) - side * y + log_uniform(rng, 0.02, 1))
     if kind == "softplus":
         return side * np.logaddexp(0, rng.uniform(1, 4) * (side * y + rng.uniform(-0.7, 1.2)))
     rate = rng.uniform(1.5, 4.2) if kind == "decades" else log_uniform(rng, 0.15, 1.4)

@@ -18,7 +18,7 @@ def record(rng: Generator, y: np.ndarray) -> np.ndarray:
         _censored: 7,
         _rounded: 7,
         _heaped: 1.5,
-        _with_a_far_mode: 7,
+        _with_a_far_mode: 5,
     }
     return pick(rng, ways)(rng, y)
 
@@ -90,5 +90,5 @@ def _with_a_far_mode(rng: Generator, y: np.ndarray) -> np.ndarray:
     leaning = pick(rng, {0: 2, log_uniform(rng, 0.5, 8): 1}) * _normal_scores(y)
     chance = leaning + rng.normal(size=len(y))
     far = chance > np.quantile(chance, 1 - rng.uniform(0.015, 0.1))
-    size = y.std() * log_uniform(rng, 6, pick(rng, {40: 1, 1000: 1})) * pick(rng, {1: 6, -1: 1})
+    size = y.std() * log_uniform(rng, 8, 1000) * pick(rng, {1: 6, -1: 1})
     return y + far * size * np.exp(log_uniform(rng, 0.003, 1) * rng.normal(size=len(y)))

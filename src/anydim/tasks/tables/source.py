@@ -204,9 +204,9 @@ def _as_collected(
         rates = rng.uniform(0.03, 0.4) * (rng.random(x.shape[1]) < pick(rng, {0.4: 1, 1.0: 1}))
         x[rng.random(x.shape) < rates] = np.nan
     source, chance = np.arange(len(x)), rng.random()
-    if chance < 0.07:
+    if chance < 0.045:
         source[: shape.rows] %= -(-shape.rows // pick(rng, {2: 4, 3: 1}))
-    elif chance < 0.11:
+    elif chance < 0.07:
         copies = rng.random(len(x)) < rng.uniform(0.05, 0.6)
         source[copies] = rng.choice(source[~copies] if not copies.all() else source, copies.sum())
     return x[source], y[source]
