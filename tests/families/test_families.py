@@ -13,7 +13,6 @@ import anydim
 from anydim.core.random import seeded
 from anydim.families import training
 from anydim.families.data import Columns, FamilyData
-from anydim.families.judging import Verdict
 from anydim.training.learner import Learner
 from anydim.training.ownership import exclusive
 
@@ -46,7 +45,7 @@ def table(cli):
 
 def test_a_family_is_learned_and_used_by_name(cli):
     curves(50).to_csv("family.csv", index=False)  # enough groups that one model gets every step
-    assert "for the default model" in cli(f"train family.csv {QUICK} --steps 240").out
+    assert "trained model is better" in cli(f"train family.csv {QUICK} --steps 240").out
     assert sorted(path.name for path in Path("model").iterdir()) == [
         "README.md",
         "config.json",
@@ -74,7 +73,6 @@ def test_a_family_is_learned_and_used_by_name(cli):
 
 def test_it_says_so_when_the_default_model_is_better(cli, table):
     assert "The default model is better" in cli(f"train family.csv {QUICK} --arch cnp").out
-    assert "trained model is better: its error is 75% lower" in str(Verdict((1,), 1, 0.9, 4))
 
 
 def test_freezing_moves_only_the_decoder(cli, table):

@@ -12,9 +12,7 @@ import anydim
 from anydim.core.random import seeded, uniform
 from anydim.integrations.botorch import AnydimModel, GaussianModel
 
-# The grid leaves no corner unknown, which would be worth more than the peak.
-GRID = torch.cartesian_prod(*[torch.linspace(0, 1, 3)] * 2)
-X = torch.cat([GRID, uniform((7, 2), seeded(0))]).double()
+X = uniform((14, 2), seeded(0)).double()
 Y = torch.cat([-(X - centre).square().sum(1, keepdim=True) for centre in (0.3, 0.7)], 1)
 BOUNDS = torch.tensor([[0.0, 0.0], [1.0, 1.0]]).double()
 
@@ -67,7 +65,7 @@ def test_the_posterior_follows_the_queries_shape_and_dtype(name, dtype):
 
 
 def test_it_matches_the_estimator_and_is_noise_free_by_default():
-    y = Y[:, :1] + 0.01 * X[:, :1]  # with no ties, which only the estimator takes as point masses
+    y = Y[:, :1]
     model, fitted = AnydimModel(X, y), anydim.Regressor().fit(X.numpy(), y[:, 0].numpy())
     for noisy in (False, True):
         expected = fitted.predict_distribution(BOUNDS.numpy(), noise_free=not noisy).std
@@ -122,7 +120,9 @@ def test_fantasies_split_the_variance_and_keep_the_mean(name):
 
 def test_look_ahead_acquisitions_prefer_the_unknown_peak_to_a_known_corner():
     torch.manual_seed(0)
-    model, sampler = AnydimModel(GRID.double(), Y[:9, :1]), SobolQMCNormalSampler(torch.Size([8]))
+    grid = torch.cartesian_prod(*[torch.linspace(0, 1, 3)] * 2).double()
+    y = -(grid - 0.3).square().sum(1, keepdim=True)
+    model, sampler = AnydimModel(grid, y), SobolQMCNormalSampler(torch.Size([8]))
     points = torch.tensor([[[0.3, 0.3]], [[1.0, 1.0]]]).double()
     for function in (
         acquisition.qMaxValueEntropy(model, X, num_fantasies=4, X_pending=X[-1:]),
@@ -134,7 +134,7 @@ def test_look_ahead_acquisitions_prefer_the_unknown_peak_to_a_known_corner():
     found = optimize_acqf(
         gradient, BOUNDS, 1, 1, 4, {"maxiter": 5, "raw_inner_samples": 16, "num_inner_restarts": 2}
     )
-    assert found[1] > Y[:9, 0].max()
+    assert found[1] > y.max()
 
 
 def test_a_model_made_in_inference_mode_has_gradients():
