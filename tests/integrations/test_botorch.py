@@ -19,7 +19,8 @@ BOUNDS = torch.tensor([[0.0, 0.0], [1.0, 1.0]]).double()
 
 def maximise(function, q):
     torch.manual_seed(0)
-    return optimize_acqf(function, BOUNDS, q, 2, 32, {"maxiter": 25})[0]
+    # With some versions of SciPy, BoTorch climbs a batch's sum, and a bad start drags a good one.
+    return optimize_acqf(function, BOUNDS, q, 2, 32, {"maxiter": 25, "batch_limit": 1})[0]
 
 
 @pytest.mark.parametrize(
