@@ -37,6 +37,12 @@ def test_pure_noise_is_called_that(cli, rng, rows, noise):
     assert not found["predictable"] and "inputs do not help" in found["verdict"]
 
 
+def test_the_order_of_the_columns_changes_no_score(cli, rng):
+    frame = pd.DataFrame(rng.random((10, 4)), columns=list("abcy"))
+    first, second = (scores(cli, frame[list(names)])["scores"] for names in ("abcy", "cyba"))
+    assert_allclose(pd.DataFrame(first), pd.DataFrame(second), atol=1e-6)
+
+
 def test_replicates_cannot_give_each_other_away(cli, rng):
     designs = pd.DataFrame(rng.random((20, 3))).add_prefix("x").assign(y=rng.normal(size=20))
     frame = pd.concat([designs] * 3)

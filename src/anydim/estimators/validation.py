@@ -85,7 +85,9 @@ def evaluate(
         splits = folds.by_unit(units, seed, "different rows")
         scheme = "cross-validation, with replicates in one fold"
 
-    x, categorical = encode(frame, [column for column in schema if column.name not in hidden])
+    # The forest's random choices would otherwise follow the order of the columns.
+    by_name = sorted(schema, key=lambda column: column.name.casefold())
+    x, categorical = encode(frame, [column for column in by_name if column.name not in hidden])
     if labels is not None:
         x, categorical = np.column_stack([x, level_codes(labels, ())]), np.append(categorical, True)
     if not estimator.is_family:
