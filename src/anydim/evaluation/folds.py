@@ -21,7 +21,11 @@ class Fold(NamedTuple):
 
 def replicate_codes(X: pd.DataFrame) -> np.ndarray:
     """One code for the rows that have the same inputs, whatever the order of rows and columns."""
-    return X.groupby(sorted(X.columns, key=str.casefold), dropna=False, observed=True).ngroup().to_numpy()
+    return (
+        X.groupby(sorted(X.columns, key=str.casefold), dropna=False, observed=True)
+        .ngroup()
+        .to_numpy()
+    )
 
 
 def by_unit(units: np.ndarray, seed: int, what: str) -> Iterator[Fold]:
