@@ -115,8 +115,8 @@ def suggest(
         notify(
             f"there is no result to learn from yet, so these rows just spread over the space{drawn}"
         )
-    front = proposals.pareto_rows(campaign, optimizer)
-    if len(campaign.goals.directions) > 1 and len(front):
+    if len(campaign.goals.directions) > 1 and optimizer.front.any():
+        front = proposals.pareto_rows(campaign, optimizer)
         say("the Pareto rows so far, which no other row beats in every objective:")
         lines = ([str(line), *cells] for line, *cells in front.itertuples())
         print_table(["line", *front.columns], lines, err=True)

@@ -39,3 +39,10 @@ def invalid(subject: object, error: ValidationError) -> AnydimError:
         for fault in error.errors()
     )
     return AnydimError(f"{subject}: {'; '.join(faults)}")
+
+
+def first_few(names: Iterable[str], most: int) -> str:
+    """A list for a message, such as "a, b and 3 more"."""
+    names = list(names)
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")

@@ -8,6 +8,7 @@ from itertools import islice
 import pandas as pd
 
 from anydim.core.errors import AnydimError
+from anydim.core.names import first_few
 from anydim.core.notices import notify
 from anydim.files.cells import Cells
 from anydim.files.kinds import is_measurement, kind_of
@@ -46,10 +47,9 @@ def find_table(cells: Cells, expected: set[str]) -> tuple[pd.DataFrame, dict[str
     rows = dict(every)
 
     def set_aside(lines: list[int], what: str) -> None:
-        named = [f"line {line} ({_label(rows[line])[:40]!r})" for line in lines[:_MOST_NAMED]]
+        named = [f"line {line} ({_label(rows[line])[:40]!r})" for line in lines]
         if lines:
-            more = f" and {len(lines) - len(named)} more" * (len(lines) > len(named))
-            notify(f"set aside as {what}, not data: {', '.join(named)}{more}")
+            notify(f"set aside as {what}, not data: {first_few(named, _MOST_NAMED)}")
         for line in lines:
             del rows[line]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anydim.core.errors import AnydimError
+from anydim.core.names import first_few
 from anydim.core.notices import notify
 from anydim.tables.columns import describe, level_names
 from anydim.tables.outputs import Targets, output_columns
@@ -73,10 +74,7 @@ def class_targets(labels: pd.Series) -> Targets:
             "prediction everywhere; the model knows of no other class"
         )
     elif len(lone := classes[np.bincount(codes[codes >= 0]) == 1]):
-        listed = ", ".join(repr(str(name)) for name in lone[:3])
-        more = f" and {len(lone) - 3} more" if len(lone) > 3 else ""
-        notify(
-            f"in {labels.name!r}, seen only once and so hard to learn, or misspelt: {listed}{more}"
-        )
+        listed = first_few((repr(str(name)) for name in lone), 3)
+        notify(f"in {labels.name!r}, seen only once and so hard to learn, or misspelt: {listed}")
     one_hot = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(classes)))
     return Targets(pd.DataFrame(one_hot, labels.index), labels=classes)

@@ -35,8 +35,8 @@ class LevelEffects:
         self, x: np.ndarray, y: np.ndarray, categorical: np.ndarray, classes: bool, many: list[int]
     ) -> None:
         y, order = summarised(y, classes), canonical_order(x, y, categorical)
-        self._replaced, self._width = many[1:], x.shape[1]
-        self._kept = np.setdiff1d(np.arange(self._width), self._replaced)
+        self._replaced = many[1:]
+        self._kept = np.setdiff1d(np.arange(x.shape[1]), self._replaced)
         columns = np.flatnonzero(categorical).tolist()
         self._levels = {j: pd.Index(np.unique(x[:, j])) for j in columns}
         ends = np.cumsum([len(levels) for levels in self._levels.values()])
@@ -79,5 +79,6 @@ def _ridge_by_fold(design: Any, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
         return np.asarray(scipy.sparse.linalg.lsqr(design[rows], y[rows], penalty**0.5)[0])
 
     held = seen & (folds == 0)
-    best = min(_PENALTIES, key=lambda p: np.square(design[held] @ without(0, p) - y[held]).sum())
-    return np.array([without(fold, best) for fold in range(_FOLDS)])
+    first = {penalty: without(0, penalty) for penalty in _PENALTIES}
+    best = min(first, key=lambda p: np.square(design[held] @ first[p] - y[held]).sum())
+    return np.array([first[best], *(without(fold, best) for fold in range(1, _FOLDS))])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from anydim.core.names import first_few
 from anydim.core.notices import notify
 from anydim.core.process import Posterior
 from anydim.core.schema import Column
@@ -31,7 +32,7 @@ def about_groups(outputs: pd.DataFrame, groups: pd.Series) -> None:
     for name, seen in outputs.notna().groupby(groups.to_numpy()).any().items():
         if len(empty := seen.index[~seen]):
             notify(
-                f"{name!r} has no value in the group {_some([repr(group) for group in empty])}, "
+                f"{name!r} has no value in the group {first_few(map(repr, empty), _MOST_NAMED)}, "
                 "so its predictions there mean nothing; pool the groups to borrow from the others"
             )
 
@@ -40,8 +41,8 @@ def _about_outliers(far: pd.Series) -> None:
     cells = [f"{value:g} in row {row}" for row, value in far.items()]
     if len(cells) > _MOST_NAMED:
         notify(
-            f"{far.name!r} is {_some(cells)}, far from all others; so many may be real, and can "
-            "move the mean, so blank any that is a typo"
+            f"{far.name!r} is {first_few(cells, _MOST_NAMED)}, far from all others; so many may be "
+            "real, and can move the mean, so blank any that is a typo"
         )
         return
     for cell in cells:
@@ -49,11 +50,6 @@ def _about_outliers(far: pd.Series) -> None:
             f"{far.name!r} is {cell}, so far from all others that it may be a typo; it "
             "shapes only the far tail of the predictions"
         )
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def about_queries(x: np.ndarray, queries: np.ndarray, columns: Sequence[Column]) -> None:

@@ -133,24 +133,21 @@ def _specimens(x: np.ndarray) -> np.ndarray:
     return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
-def _worthiest(x: np.ndarray, y: np.ndarray, categories: np.ndarray) -> np.ndarray:
+def _worthiest(x: np.ndarray, y: np.ndarray, categories: np.ndarray) -> list[int]:
     """First those whose levels differ beyond chance, by analysis of variance; then those with the
     most levels, which the summaries cover least."""
     y = np.nan_to_num(y - np.nanmean(y, 0))
-    total, keys = np.square(y).sum(0) + 1e-300, []
-    for j in categories:
+    total, tests = np.square(y).sum(0) + 1e-300, len(categories) * y.shape[1]
+
+    def rank(j: int) -> tuple[float, int, int]:
         _, level, counts = np.unique(x[:, j], return_inverse=True, return_counts=True)
         between = np.array([np.square(np.bincount(level, each)) @ (1 / counts) for each in y.T])
-        within, levels = (1 - between / total).clip(0, 1), len(counts)
-        p = scipy.special.betainc((len(x) - levels) / 2, (levels - 1) / 2, within).min()
-        keys.append(
-            (
-                min((p if 1 < levels < len(x) else 1) * len(categories) * y.shape[1], _CHANCE),
-                -levels,
-                -j,
-            )
-        )
-    return categories[sorted(range(len(keys)), key=keys.__getitem__)]
+        within, levels, p = (1 - between / total).clip(0, 1), len(counts), 1.0
+        if 1 < levels < len(x):
+            p = scipy.special.betainc((len(x) - levels) / 2, (levels - 1) / 2, within).min()
+        return min(p * tests, _CHANCE), -levels, -j
+
+    return sorted(categories, key=rank)
 
 
 def _forward(x: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, float]:

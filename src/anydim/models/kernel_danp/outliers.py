@@ -95,7 +95,7 @@ def _beyond_a_gap(deviation: Tensor, mask: Tensor) -> Tensor:
 def _confined(x: Tensor, far: Tensor, categorical: Tensor) -> bool:
     """Whether the far rows keep to one stretch of some input, or a few levels, beyond chance.
 
-    This is Fisher's (1929) test of the widest gap, on ranks in a circle, so that a column's two
+    This is Fisher's test of the widest gap, on ranks in a circle, so that a column's two
     tails are one stretch.
     """
     x = x.nan_to_num(torch.inf)
