@@ -11,9 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from anydim.core.metrics import log_likelihood
 from anydim.core.process import NeuralProcess
-from anydim.core.random import seeded
+from anydim.core.random import seeded, uniform
 from anydim.core.task import Task
 from anydim.models.folders import needs_float64
+from anydim.training.distillation import distillation_loss
 from anydim.training.optimizers import make_optimizers
 from anydim.training.settings import Settings
 
@@ -21,11 +22,13 @@ from anydim.training.settings import Settings
 class _Loss(nn.Module):
     """DistributedDataParallel averages gradients only for what goes through `forward`."""
 
-    def __init__(self, model: NeuralProcess) -> None:
+    def __init__(self, model: NeuralProcess, distil: float) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.distil = model, distil
 
     def forward(self, task: Task, generator: Generator) -> Tensor:
+        if self.distil and task.oracle and uniform((), generator) < self.distil:
+            return distillation_loss(self.model, task, generator)
         return self.model.loss(task, generator)
 
 
@@ -34,7 +37,7 @@ class Learner:
         self.model, self.settings = model, settings
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.device, self.dtype = self.parameters[0].device, self.parameters[0].dtype
-        self.loss: nn.Module = _Loss(model)
+        self.loss: nn.Module = _Loss(model, settings.distil)
         if distributed.is_initialized():
             self.loss = DistributedDataParallel(self.loss, find_unused_parameters=True)
         self.optimizers = make_optimizers(model, settings)
