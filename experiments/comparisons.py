@@ -74,7 +74,7 @@ def _scored(lab, run, seed, how):
     """Each metric with each test batch left out in turn, from which its standard error follows."""
 
     def compute():
-        lab.require(run)
+        lab.require(run, seed)
         model, tasks = lab.model(run, seed), lab.test_tasks(how)
         options = {"samples": how["samples"], "likelihood": how["likelihood"]}
         own = _lists(anydim.score(model, tasks, **options))

@@ -1,6 +1,7 @@
 """Turning the names in a recipe into tasks, trained models and scores, each made only once."""
 
 import json
+import math
 import re
 import subprocess
 import time
@@ -36,6 +37,8 @@ class Lab:
     device: str = "cpu"
     #: Only runs that match this are trained and scored. Those finished earlier always count.
     only: str = ""
+    #: Nor is any but a run's first few seeds, if this is set.
+    first_seeds: int | None = None
     #: The hardware and the commits behind the results that `kept` has given out.
     machines: set = field(default_factory=set)
     commits: set = field(default_factory=set)
@@ -90,7 +93,7 @@ class Lab:
         if (folder / "config.json").exists():
             model = anydim.load(folder, self.device)
         else:
-            self.require(run)
+            self.require(run, seed)
             model = self._fine_tune(run, seed) if ">" in run else self._train(run, seed)
         self.credit(run, seed)
         return model
@@ -107,8 +110,8 @@ class Lab:
         self.commits.clear()
         return names
 
-    def require(self, run):
-        if not re.search(self.only, run):
+    def require(self, run, seed=0):
+        if not re.search(self.only, run) or seed >= (self.first_seeds or math.inf):
             raise NotRun(run)
 
     def kept(self, path, compute):

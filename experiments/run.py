@@ -165,6 +165,7 @@ def main(arguments=None):
     parser.add_argument(
         "--only", default="", metavar="REGEX", help="start only the runs that match"
     )
+    parser.add_argument("--seeds", type=int, metavar="N", help="start only each run's first N")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="runs to train at once")
     parser.add_argument(
@@ -181,7 +182,8 @@ def main(arguments=None):
     if args.publish:
         publish(RECIPES, RESULTS)
         return
-    lab = Lab(Plan(args.budget, args.original), args.data, args.out, args.device, args.only)
+    plan = Plan(args.budget, args.original)
+    lab = Lab(plan, args.data, args.out, args.device, args.only, args.seeds)
     folder = args.out / "smoke-results" if args.budget == "smoke" else RESULTS
     if args.jobs > 1:
         prepare(lab, args.names or RECIPES, args.jobs, args.longer)

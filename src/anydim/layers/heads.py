@@ -84,6 +84,28 @@ class LatentHead(nn.Module):
         loc, raw = full_precision(self.network(features)).chunk(2, -1)
         return Normal(loc, 0.1 + 0.9 * raw.sigmoid(), validate_args=False)
 
+    def start_narrow(self) -> None:
+        """Move σ from about 0.55 to about 0.12, so that early draws carry more than noise."""
+        bias = self.network.get_parameter(f"{len(self.network) - 1}.bias")
+        nn.init.constant_(bias.chunk(2)[1].detach(), -4)
+
+
+class LatentUpdate(nn.Module):
+    """A posterior as a change to its prior, which starts at none (Vahdat and Kautz, 2020).
+
+    The change is in the prior's own units, so the KL between them does not depend on the prior.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(2 * width, width))
+
+    def forward(self, prior: Normal, news: Tensor) -> Normal:
+        change = full_precision(F.linear(news, self.weight)) / news.shape[-1] ** 0.5
+        shift, stretch = change.chunk(2, -1)
+        loc, scale = prior.loc + prior.scale * shift, prior.scale * stretch.exp()
+        return Normal(loc, scale, validate_args=False)
+
 
 def draw(latent: Normal, draws: Draws) -> Tensor:
     """Reparameterised samples, on a new first axis."""

@@ -15,13 +15,14 @@ from anydim.core.random import or_fresh, uniform
 from anydim.core.task import Points, Task
 from anydim.layers import Attention, CrossEncoder, GaussianDecoder, LatentHead, PoolingEncoder, mlp
 from anydim.layers.encoders import CROSS_MUON_RATE, Lookup, after_pooling, decoder_layers
-from anydim.layers.heads import AttentiveDecoder, draw
+from anydim.layers.heads import AttentiveDecoder, LatentUpdate, draw
 from anydim.models.variational import per_point_loss
 
 
 class Latents(NamedTuple):
     z: Normal
-    c: Normal | None  # one for each point
+    c: Normal | None  # one for each context point
+    features: Tensor  # s_i, (batch, context points, width)
 
 
 class State(NamedTuple):
@@ -42,9 +43,10 @@ class ANPPlusPlus(NeuralProcess[State]):
     As the paper prints it, q(c_i|D) reads the pooled summary of D, so in training no c_i is local:
     that is `local_kl="literal"`. The default reads point i's own feature within D.
 
-    The deterministic path r* carries what the c_i do, without their noise, so left alone the
-    decoder learns to ignore them. With `path_dropout`, training hides r* from that share of the
-    tasks, and starts the c_i narrow. A quarter is enough, and a tenth is not.
+    Two things then leave the c_i unused. Their KL terms are least when all c_i are the same, and
+    training soon makes them so; `local_kl="residual"` starts those terms at zero whatever the c_i
+    hold. And the deterministic path r* carries the same news without noise; `path_dropout` hides
+    r* from that share of the training tasks.
 
     The paper's decoder lets queries see each other, so a prediction depends on where else one
     asks. With `consistent`, a query sees only itself and the context's locations.
@@ -63,7 +65,7 @@ class ANPPlusPlus(NeuralProcess[State]):
         local_latents: bool = True,
         decoder_attention: bool = True,
         deterministic: bool = True,
-        local_kl: Literal["pointwise", "literal"] = "pointwise",
+        local_kl: Literal["pointwise", "literal", "residual"] = "pointwise",
         consistent: bool = False,
         path_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
         train_samples: int = 1,
@@ -82,8 +84,9 @@ class ANPPlusPlus(NeuralProcess[State]):
         self.global_head = LatentHead(*sizes)
         self.local_head = LatentHead(*sizes) if local_latents else None
         if self.local_head is not None:
-            if self.path_dropout:
-                self.local_head.network[-1].bias.data[width:] -= 4  # type: ignore[index,operator]
+            if local_kl == "residual":
+                self.local_head.start_narrow()
+                self.local_update = LatentUpdate(width)
             self.locate = mlp(x_dim, *sizes[1:])
             self.local_attention = Attention(width, width, width, width)
             self.join = mlp(2 * width, width, width)
@@ -94,7 +97,7 @@ class ANPPlusPlus(NeuralProcess[State]):
         )
 
     def encode(self, context: Points, draws: Draws) -> State:
-        return self._draw(context, self._latents(context), draws)
+        return self._draw(context, self._prior(context), draws)
 
     def decode(self, state: State, query: Query) -> LatentMixture:
         x, context = query.x, state.context
@@ -113,10 +116,8 @@ class ANPPlusPlus(NeuralProcess[State]):
 
     def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
         context, scored = self.split(task)
-        prior = self._latents(context)
-        proposal = self._latents(
-            context + task.targets, context.x.shape[1], self.local_kl == "literal"
-        )
+        prior = self._prior(context)
+        proposal = self._proposal(context + task.targets, prior)
         generator = or_fresh(generator)
         state = self._draw(context, proposal, Draws(self.train_samples, generator))
         if self.training and self.path_dropout:
@@ -132,7 +133,7 @@ class ANPPlusPlus(NeuralProcess[State]):
 
     def local_latents(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Normal:
         """q(c_i | C) for each context point as given: (batch, points, width)."""
-        latents = self._latents(Points.of(self.cast(xc), self.cast(yc), mask)).c
+        latents = self._prior(Points.of(self.cast(xc), self.cast(yc), mask)).c
         if latents is None:
             raise UnsupportedError("this ANP++ was built with local_latents=False")
         return latents
@@ -150,14 +151,26 @@ class ANPPlusPlus(NeuralProcess[State]):
         local = local.unflatten(0, (draws, -1))
         return self.join(torch.cat([local, state.z[:, :, None].expand_as(local)], -1))
 
-    def _latents(self, points: Points, first: int | None = None, pooled: bool = False) -> Latents:
-        """q(z | points), and q(c_i | points) for the `first` of them."""
+    def _prior(self, context: Points) -> Latents:
+        """q(z | C) and q(c_i | C)."""
+        features = self.latent_encoder.features(context)
+        z = self.global_head(masked_mean(features, context.mask[..., None], 1))
+        return Latents(z, None if self.local_head is None else self.local_head(features), features)
+
+    def _proposal(self, points: Points, prior: Latents) -> Latents:
+        """q(z | D) and q(c_i | D), where `points` begin with the context."""
         features = self.latent_encoder.features(points)
         summary = masked_mean(features, points.mask[..., None], 1)
-        local = (summary[:, None].expand_as(features) if pooled else features)[:, :first]
-        return Latents(
-            self.global_head(summary), None if self.local_head is None else self.local_head(local)
-        )
+        features = features[:, : prior.features.shape[1]]
+        if self.local_head is None or prior.c is None:
+            c = None
+        elif self.local_kl == "residual":
+            c = self.local_update(prior.c, features - prior.features)
+        elif self.local_kl == "literal":
+            c = self.local_head(summary[:, None].expand_as(features))
+        else:
+            c = self.local_head(features)
+        return Latents(self.global_head(summary), c, features)
 
     def _draw(self, context: Points, latents: Latents, draws: Draws) -> State:
         z, c = draw(latents.z, draws), None
