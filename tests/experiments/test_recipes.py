@@ -12,7 +12,7 @@ import run as runner
 from claims import judge
 from comparisons import _blind, swap_cost
 from icu import Pressure, read_vitals
-from lab import Lab
+from lab import Lab, NotRun
 from PIL import Image
 from plan import HERE, SETUP, Plan
 from publish import MARKER, page
@@ -102,6 +102,13 @@ def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path, monkeypat
     assert {cell["row"] for cell in result["cells"]} == {"TNP", "DANP", "Oracle"}
     assert result["claims"][0]["comparisons"]["not run"] == 8
     assert result["hardware"] == "first and second"
+
+
+def test_later_seeds_can_be_left_for_later(tmp_path):
+    lab = Lab(SMOKE, tmp_path, tmp_path, first_seeds=1)
+    lab.model("cnp@sines", 0)
+    with pytest.raises(NotRun):
+        lab.model("cnp@sines", 1)
 
 
 def test_a_figure_names_the_machine_that_trained_its_model(tmp_path, monkeypatch):

@@ -33,6 +33,7 @@ VARIANTS = [
     ("danp", {"position": "rotary", "objective": "importance"}),
     ("danp", {"pooling": "pma", "objective": "likelihood", "min_std": 0.01}),
     ("anp++", {"local_latents": False}),
+    ("anp++", {"local_kl": "residual", "path_dropout": 0.2}),
     ("anp++", {"decoder_attention": False, "local_kl": "literal"}),
     ("anp++", {"deterministic": False, "consistent": True, "y_dim": 2}),
     ("anp", {"objective": "elbo", "train_samples": 1, "deeper": 1}),

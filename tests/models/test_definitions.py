@@ -173,6 +173,18 @@ def test_only_a_null_key_tells_te_tnp_how_far_a_lone_point_is(task, null_key):
     assert torch.allclose(near, far, rtol=0, atol=1e-12) != null_key
 
 
+def test_a_residual_posterior_starts_as_its_prior_and_can_leave_it(task):
+    model = anydim.build("anp++", width=16, local_kl="residual", seed=0).double()
+    model.decoder.first.weight.data.zero_()  # so that the likelihood ignores the latents
+    model.global_head.network[0].weight.data.zero_()  # and z the points
+    points = task.context + task.targets
+    fit = predict(model, task, points.x).log_prob(points.y).mean()
+    assert_close(model.loss(task, seeded(0)), -fit)
+    assert model.local_latents(task.xc, task.yc).scale.max() < 0.15
+    model.local_update.weight.data.normal_(generator=seeded(0))
+    assert model.loss(task, seeded(0)) > -fit + 1e-6
+
+
 def test_path_dropout_hides_anp_plus_plus_s_deterministic_path_in_training_only():
     model = anydim.build("anp++", width=16, path_dropout=0.999, seed=0)
     task = anydim.tasks.GP(batch_size=2)(seeded(0))

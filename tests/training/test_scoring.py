@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import anydim
+from anydim.core.random import seeded
 from anydim.tasks import GP, fixed
 
 
@@ -56,3 +57,15 @@ def test_a_joint_model_can_be_scored_point_by_point():
     assert (own.jointly, marginal.jointly) == (True, False)
     with pytest.raises(anydim.AnydimError, match="did you mean 'marginal'"):
         anydim.score(model, [task], likelihood="marginals")
+
+
+@pytest.mark.parametrize("score_context", [True, False])
+def test_queries_that_see_each_other_are_scored_as_they_were_trained(score_context):
+    model = anydim.build("anp++", width=16, score_context=score_context).double()
+    (task,) = fixed(GP(batch_size=2), 1)
+    scores, asked = anydim.score(model, [task], samples=3), model.split(task)[1]
+    posterior = model.condition(task.xc, task.yc, samples=3, generator=seeded(0, 0))
+    by_point = posterior.predict(asked.x).point_log_prob(asked.y.double()).detach().numpy()
+    assert scores["target_ll"] == pytest.approx(by_point[:, -task.xt.shape[1] :].mean(), abs=1e-9)
+    if score_context:
+        assert scores["context_ll"] == pytest.approx(by_point[:, : task.xc.shape[1]].mean())

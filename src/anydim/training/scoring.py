@@ -16,7 +16,7 @@ from anydim.core.metrics import batch_means, log_likelihood, metrics_from
 from anydim.core.mixtures import Mixture
 from anydim.core.names import unknown
 from anydim.core.predictive import Predictive
-from anydim.core.process import NeuralProcess
+from anydim.core.process import NeuralProcess, Posterior
 from anydim.core.progress import progress_bar
 from anydim.core.random import seeded
 from anydim.core.task import Points, Task
@@ -134,6 +134,8 @@ def _score_model(
     posterior = model.condition(*given, generator)
     if likelihood != "autoregressive":
         jointly = _is_joint(model, likelihood)
+        if model.score_context and not (model.independent_queries or model.scored_jointly):
+            return _means_together(posterior, task)
         return _means(lambda at: posterior.predict(at.x, mask=at.mask), task, jointly)
     targets = task.targets
     total = Autoregressive(model, *given).joint_log_prob(targets.x, targets.labels, generator)
@@ -158,4 +160,16 @@ def _means(predict: Callable[[Points], Predictive], task: Task, jointly: bool) -
     return batch_means(predictive, targets.labels) | {
         "context_ll": log_likelihood(predict(context), context.labels, jointly).double().cpu(),
         "target_ll": log_likelihood(predictive, targets.labels, jointly).double().cpu(),
+    }
+
+
+def _means_together(posterior: Posterior, task: Task) -> Means:
+    """Queries that see each other are asked as in training: context and targets at once."""
+    points = task.context + task.targets
+    predictive, count = posterior.predict(points.x, mask=points.mask), task.context.x.shape[1]
+    context, targets = points.labels.clone(), points.labels.clone()
+    context[:, count:] = targets[:, :count] = torch.nan
+    return batch_means(predictive, targets) | {
+        "context_ll": log_likelihood(predictive, context).double().cpu(),
+        "target_ll": log_likelihood(predictive, targets).double().cpu(),
     }
