@@ -205,6 +205,11 @@ def test_the_swap_cost_is_nothing_only_if_the_local_latents_go_unread():
     assert swap_cost(model, task) == 0
 
 
+def test_the_shipped_anp_plus_plus_uses_its_local_latents():
+    model = anydim.load("anp++-gp")
+    assert np.mean([swap_cost(model, task) for task in fixed(GP(), 40)]) > 0.02
+
+
 def test_ignoring_x_scores_alike_under_any_kernel():
     tasks = (GP(kernel=kernel, scale=(1, 1), batch_size=64) for kernel in ("rbf", "periodic"))
     standard_normal = -0.5 * np.log(2 * np.pi * np.e)

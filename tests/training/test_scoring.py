@@ -31,7 +31,7 @@ def test_the_oracle_reaches_the_known_ceiling_and_only_gp_tasks_have_one():
     [
         ("danp-gp", "gp-rbf-1d", 0.15),
         ("danp-gp", "gp-matern-2d", 0.15),
-        ("anp++-gp", "gp-rbf-1d", 0.45),
+        ("anp++-gp", "gp-rbf-1d", 0.25),
     ],
 )
 def test_shipped_models_come_near_the_oracle(name, task, gap):
