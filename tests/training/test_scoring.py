@@ -29,8 +29,8 @@ def test_the_oracle_reaches_the_known_ceiling_and_only_gp_tasks_have_one():
 @pytest.mark.parametrize(
     ("name", "task", "gap"),
     [
-        ("danp-gp", "gp-rbf-1d", 0.15),
-        ("danp-gp", "gp-matern-2d", 0.15),
+        ("danp-gp", "gp-rbf-1d", 0.12),
+        ("danp-gp", "gp-matern-2d", 0.06),
         ("anp++-gp", "gp-rbf-1d", 0.25),
     ],
 )
