@@ -37,7 +37,7 @@ class Lab:
     device: str = "cpu"
     #: Only runs that match this are trained and scored. Those finished earlier always count.
     only: str = ""
-    #: Nor is any but a run's first few seeds, if this is set.
+    #: If set, only this many of each run's seeds are trained and scored.
     first_seeds: int | None = None
     #: The hardware and the commits behind the results that `kept` has given out.
     machines: set = field(default_factory=set)

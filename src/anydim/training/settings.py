@@ -28,7 +28,7 @@ class Settings(BaseModel):
     #: The decay of a moving average of the weights, which then becomes the result; 0 keeps none.
     ema: float = Field(default=0.0, ge=0, lt=1)
     #: The share of steps that imitate the task's oracle, where it has one, in place of the model's
-    #: own loss. The optimum is the same, and the gradient is free of the labels' noise.
+    #: own loss. They train each target's mean and deviation only, free of the labels' noise.
     distil: float = Field(default=0.0, ge=0, le=1)
     #: Steps between validations, lines of metrics and checkpoints.
     report_every: PositiveInt = 500
