@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import anydim
+from anydim.core.errors import UnsupportedError
 from anydim.core.random import normal, seeded
 from anydim.tasks import GP, fixed
 from anydim.training.distillation import distillation_loss
@@ -35,3 +36,9 @@ def test_only_distilled_steps_do_without_the_targets_labels(distil, oracle, labe
         return model.decoder.first.weight
 
     assert torch.equal(trained(0), trained(1)) != labels_matter
+
+
+def test_a_model_that_predicts_by_sampling_cannot_be_distilled():
+    model = anydim.build("ndp", width=8, depth=1, sampling_steps=2, rounds=1)
+    with pytest.raises(UnsupportedError, match="distil needs a gradient"):
+        anydim.train(model, GP(batch_size=2), steps=1, distil=1)

@@ -69,3 +69,11 @@ def test_queries_that_see_each_other_are_scored_as_they_were_trained(score_conte
     assert scores["target_ll"] == pytest.approx(by_point[:, -task.xt.shape[1] :].mean(), abs=1e-9)
     if score_context:
         assert scores["context_ll"] == pytest.approx(by_point[:, : task.xc.shape[1]].mean())
+
+
+@pytest.mark.parametrize("arch", ["anp", "anp++"])
+def test_leaving_out_the_contexts_score_changes_no_other(arch):
+    model, tasks = anydim.build(arch, width=16), fixed(GP(batch_size=2), 2)
+    whole = anydim.score(model, tasks)
+    del whole["context_ll"]
+    assert anydim.score(model, tasks, context=False) == whole

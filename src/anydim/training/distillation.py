@@ -1,8 +1,9 @@
 """Learning from a task's exact predictive, in place of one noisy draw from it."""
 
-from torch import Generator, Tensor
+from torch import Generator, Tensor, is_grad_enabled
 from torch.distributions import Normal
 
+from anydim.core.errors import UnsupportedError
 from anydim.core.masking import masked_mean
 from anydim.core.process import Draws, NeuralProcess, Query
 from anydim.core.task import Task
@@ -17,6 +18,10 @@ def distillation_loss(model: NeuralProcess, task: Task, generator: Generator) ->
     context, targets = model.split(task)[0], task.targets
     state = model.encode(context, Draws(1, generator))
     own, exact = model.decode(state, Query(targets.x, targets.mask)), task.oracle(targets.x)
+    if is_grad_enabled() and not own.mean.requires_grad:
+        raise UnsupportedError(
+            f"distil needs a gradient through the predictions, which {type(model).__name__} lacks"
+        )
     at_mean = Normal(own.mean, own.std, validate_args=False).log_prob(exact.mean)
     expected = at_mean - (exact.std / own.std).square() / 2
     return -masked_mean(expected.sum(-1), targets.mask, -1).mean()

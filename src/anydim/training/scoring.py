@@ -71,13 +71,15 @@ def compare(
     seed: int = 0,
     oracle: bool = True,
     likelihood: Likelihood = "paper",
+    context: bool = True,
 ) -> Comparison:
     """Score `models` on `batches` test batches: by default 200 of a source, or all that are given.
 
     `samples` is the number of latent draws; by default each model's paper's. The `likelihood`
     is by default each model's paper's too, which for some is joint. `"marginal"` scores every
     model point by point. `"autoregressive"` scores every model's targets jointly, by the chain
-    rule, and leaves out the context's.
+    rule, and leaves out the context's. `context=False` leaves that out too, which for most
+    models saves a second pass.
     """
     if likelihood not in get_args(Likelihood):
         raise unknown("likelihood", likelihood, get_args(Likelihood))
@@ -91,8 +93,8 @@ def compare(
         chosen: Iterable[Task] = bar.track(islice(tasks, batches), batches, description="scoring")
         for number, task in enumerate(task for task in chosen if task.targets.mask.any()):
             for name, model in models.items():
-                generator = seeded(seed, number)
-                results[name].append(_score_model(model, task, samples, likelihood, generator))
+                how = samples, likelihood, context, seeded(seed, number)
+                results[name].append(_score_model(model, task, *how))
             for floor in floors if task.oracle else []:
                 results[floor].append(_oracle_means(task, floor))
 
@@ -126,6 +128,7 @@ def _score_model(
     task: Task,
     samples: int | None,
     likelihood: Likelihood,
+    context: bool,
     generator: torch.Generator,
 ) -> Means:
     parameter = next(model.parameters())
@@ -135,8 +138,8 @@ def _score_model(
     if likelihood != "autoregressive":
         jointly = _is_joint(model, likelihood)
         if model.score_context and not (model.independent_queries or model.scored_jointly):
-            return _means_together(posterior, task)
-        return _means(lambda at: posterior.predict(at.x, mask=at.mask), task, jointly)
+            return _means_together(posterior, task, context)
+        return _means(lambda at: posterior.predict(at.x, mask=at.mask), task, jointly, context)
     targets = task.targets
     total = Autoregressive(model, *given).joint_log_prob(targets.x, targets.labels, generator)
     points = targets.mask.sum(-1)
@@ -151,25 +154,29 @@ def _oracle_means(task: Task, floor: float) -> Means:
         exact = task.oracle(at.x)
         return Mixture(exact.mean[..., None], exact.std.clamp(min=floor)[..., None])
 
-    return _means(predict, task, False)
+    return _means(predict, task, jointly=False, context=True)
 
 
-def _means(predict: Callable[[Points], Predictive], task: Task, jointly: bool) -> Means:
-    context, targets = task.context, task.targets
-    predictive = predict(targets)
-    return batch_means(predictive, targets.labels) | {
-        "context_ll": log_likelihood(predict(context), context.labels, jointly).double().cpu(),
-        "target_ll": log_likelihood(predictive, targets.labels, jointly).double().cpu(),
-    }
+def _means(
+    predict: Callable[[Points], Predictive], task: Task, jointly: bool, context: bool
+) -> Means:
+    sides = {"target_ll": (predict(task.targets), task.targets.labels)}
+    if context:
+        sides = {"context_ll": (predict(task.context), task.context.labels)} | sides
+    return _side_means(sides, jointly)
 
 
-def _means_together(posterior: Posterior, task: Task) -> Means:
+def _means_together(posterior: Posterior, task: Task, context: bool) -> Means:
     """Queries that see each other are asked as in training: context and targets at once."""
     points = task.context + task.targets
     predictive, count = posterior.predict(points.x, mask=points.mask), task.context.x.shape[1]
-    context, targets = points.labels.clone(), points.labels.clone()
-    context[:, count:] = targets[:, :count] = torch.nan
-    return batch_means(predictive, targets) | {
-        "context_ll": log_likelihood(predictive, context).double().cpu(),
-        "target_ll": log_likelihood(predictive, targets).double().cpu(),
+    known, targets = points.labels.clone(), points.labels.clone()
+    known[:, count:] = targets[:, :count] = torch.nan
+    sides = {"context_ll": (predictive, known)} if context else {}
+    return _side_means(sides | {"target_ll": (predictive, targets)}, jointly=False)
+
+
+def _side_means(sides: dict[str, tuple[Predictive, Tensor]], jointly: bool) -> Means:
+    return batch_means(*sides["target_ll"]) | {
+        name: log_likelihood(*side, jointly).double().cpu() for name, side in sides.items()
     }
