@@ -76,7 +76,7 @@ def _scored(lab, run, seed, how):
     def compute():
         lab.require(run, seed)
         model, tasks = lab.model(run, seed), lab.test_tasks(how)
-        options = {"samples": how["samples"], "likelihood": how["likelihood"]}
+        options = {key: how[key] for key in ("samples", "likelihood", "context") if key in how}
         own = _lists(anydim.score(model, tasks, **options))
         result = {"model": own, "parameters": sum(p.numel() for p in model.parameters())}
         if tasks[0].oracle:

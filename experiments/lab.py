@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import torch
-from plan import HERE, Plan, fingerprint
+from plan import HERE, SETUP, Plan, fingerprint
 
 import anydim
 from anydim.core.files import atomic
@@ -167,8 +167,8 @@ class Lab:
         model, settings = self._fresh(run, seed)
         if self.plan.minutes:
             settings["steps"] = max(1, round(60 * self.plan.minutes / self.pace(run)))
-        tasks, watch = run.split("@")[1], None
-        if run.startswith(("anp++@", "anp-elbo@")):  # their paper shows learning curves
+        (name, tasks), watch = run.split("@"), None
+        if name in SETUP["learning_curves"]:
             held_out = fixed(
                 self.source(tasks, test=True), self.budget["gp_batch"][0] // 2, 0, VALIDATION
             )

@@ -17,10 +17,13 @@ from anydim.models.registry import ARCHITECTURES
 
 HERE = Path(__file__).parent
 SETUP = tomllib.loads((HERE / "setup.toml").read_text())
-ORACLE, BLIND = "Oracle", "Ignores x"
+#: Rows that need no training.
+REFERENCES = ORACLE, BLIND, UNGUIDED = "Oracle", "Ignores x", "Space-filling"
 GP_NAME = re.compile(r"(rbf|matern|both)-(\d+)d")
 GP_KIND = re.compile(r"gp-\w+-(\d)d")
-NOTES = ("test", "original", "deeper", "stand_in", "shots", "batches", "ordered", "targets_only")
+#: Keys of a task's table that its source does not take.
+NOTES = {"test", "original", "deeper", "stand_in", "batches", "steps"}
+NOTES |= {"shots", "ordered", "targets_only", "tuning_steps"}
 #: How many times longer a pair trains when its claim has failed.
 LONGER = 4
 
@@ -89,16 +92,18 @@ class Plan:
         """All that fixes a run's weights, but for the seed."""
         if ">" in run:
             base, tasks = run.removesuffix(":frozen").split(">")
-            entry = self.entries(tasks)[0]
-            settings = {"steps": self.budget["steps"]["tuning"]} | self.budget["fine_tuning"]
+            entry, specs = self.entries(tasks)[0], self.specs(tasks)
+            steps = entry.get("tuning_steps", self.budget["steps"]["tuning"])
+            settings = {"steps": steps * self.stretch} | self.budget["fine_tuning"]
+            shots = 10 * self.budget["gp_batch"][0] // specs[0]["batch_size"]
             options = {"freeze": run.endswith(":frozen")}
             if entry.get("targets_only"):
                 settings["judge"], options["score_context"] = "target_nll", False
             return {
                 "from": self.training(base),
                 "options": options,
-                "tasks": self.specs(tasks),
-                "shots": entry.get("shots", 10),
+                "tasks": specs,
+                "shots": entry.get("shots", shots),
                 "ordered": entry.get("ordered", False),
                 "settings": settings,
             }
@@ -134,7 +139,7 @@ class Plan:
 
     def cell_setup(self, recipe, row, title):
         """The fingerprint of a table's cell; None if the recipe no longer has it."""
-        if title not in recipe["columns"] or row not in (*recipe["rows"], ORACLE, BLIND):
+        if title not in recipe["columns"] or row not in (*recipe["rows"], *REFERENCES):
             return None
         plan, column = self.for_recipe(recipe), column_of(recipe, title)
         trained = plan.training(run_of(recipe, row, title)) if row in recipe["rows"] else None
@@ -170,7 +175,7 @@ class Plan:
         return rest | table.get(self.budget_name, {})
 
     def _spec(self, entry, test):
-        spec = {key: value for key, value in entry.items() if key not in (*NOTES, "steps")}
+        spec = {key: value for key, value in entry.items() if key not in NOTES}
         spec |= entry.get("test", {}) if test else {}
         batch_size = self.budget["gp_batch"][0]
         if dim := GP_KIND.fullmatch(spec["kind"]):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import results
 from claims import NOT_HELD, NOT_RUN, VERDICTS
 from lab import DIRTY
-from plan import BLIND, HERE, LONGER, ORACLE, column_of, run_of
+from plan import HERE, LONGER, REFERENCES, column_of, run_of
 
 MARKER = "<!-- experiments/run.py writes everything below this line. -->\n"
 UNREAD = "run, not yet read"
@@ -129,7 +129,7 @@ def _section(name, recipe, result):
 
 def _cells(recipe, cells):
     titles = [title for title in recipe["columns"] if any(key[1] == title for key in cells)]
-    names = [*recipe["rows"], *(r for r in (ORACLE, BLIND) if any(key[0] == r for key in cells))]
+    names = [*recipe["rows"], *(r for r in REFERENCES if any(key[0] == r for key in cells))]
     costs = ["parameters", "steps", "minutes"] if recipe.get("equal_compute") else []
     if costs:  # a leaderboard, best first
         names.sort(key=lambda row: -cells.get((row, titles[0]), {}).get("value", -math.inf))
@@ -137,7 +137,7 @@ def _cells(recipe, cells):
     for row in names:
         figures = recipe.get("published", {}).get(row, [])
         published = dict(zip(recipe["columns"], figures, strict=False))
-        absent = "" if row in (ORACLE, BLIND) else NOT_RUN  # only GP tasks have those
+        absent = "" if row in REFERENCES else NOT_RUN  # only GP tasks have those
         texts = [_cell(cells.get((row, t)), published.get(t), absent, recipe) for t in titles]
         first = cells.get((row, titles[0]), {})
         rows.append([row, *texts, *(f"{first[key]:,}" if key in first else "" for key in costs)])

@@ -83,7 +83,7 @@ def run(lab, name, folder, longer=False):
     named = json.dumps(found.get("cells", recipe))
     used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", named)]
     about = {
-        "command": _command(lab, name, bool(found.get("longer"))),
+        "command": _command(lab, name, found),
         "recipe": f"experiments/recipes/{name}.toml",
         "budget": lab.plan.budget_name,
         "original": lab.plan.original,
@@ -143,10 +143,13 @@ def _narrowed(recipe, pair):
     return recipe | {"rows": rows, "columns": {(t := pair["column"]): recipe["columns"][t]}}
 
 
-def _command(lab, name, longer):
+def _command(lab, name, found):
     """What makes the whole result again, with DATA for the folder of real data."""
-    flags = {"--original": lab.plan.original, "--longer": longer}
+    seeds = max((len(cell.get("seeds", ())) for cell in found.get("cells", ())), default=0)
+    seeds = seeds or lab.first_seeds or 0
+    flags = {"--original": lab.plan.original, "--longer": found.get("longer")}
     flags[f"--device {lab.device}"] = lab.device != "cpu"
+    flags[f"--seeds {seeds}"] = 0 < seeds < len(lab.seeds(RECIPES[name]))
     start = f"python experiments/run.py {name} --budget {lab.plan.budget_name} --data DATA"
     return " ".join([start, *(flag for flag, given in flags.items() if given)])
 

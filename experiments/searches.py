@@ -3,13 +3,15 @@
 import itertools
 import math
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
-from comparisons import blocks
+from comparisons import blocks, table
 from lab import NotRun
-from plan import fingerprint, run_of
+from plan import UNGUIDED, fingerprint, run_of
+from scipy import stats
 from torch import nn
 
 import anydim
@@ -18,6 +20,8 @@ from anydim.report.curves import curve_figure
 from anydim.tasks import GP
 from anydim.tasks.image_files import read_images
 from anydim.tasks.tuning import read_tuning
+
+STARTS = 5
 
 
 def ackley(x):
@@ -42,43 +46,59 @@ FUNCTIONS = {
 
 
 def searches(lab, recipe):
-    """Simple and cumulative regret for each surrogate and problem, from the same starts."""
-    curves, cells = {}, []
+    """Simple and cumulative regret for each surrogate and problem, from the same starts.
+
+    A cell holds the mean of the simple regret over a search: its last value hides how soon it came.
+    """
+    curves, cells = {}, {}
     for (title, column), row in itertools.product(recipe["columns"].items(), recipe["rows"]):
         run = run_of(recipe, row, title)
-
-        def compute(run=run, column=column):
-            lab.require(run)
-            model = lab.model(run)
-            return [
-                _search(lab, model, column, seed) for seed in range(lab.budget["searches"]["runs"])
-            ]
-
         with suppress(NotRun):
-            name = f"search-{column['problem']}-{fingerprint(lab.plan.searching(column))}.json"
-            simple = np.minimum.accumulate(lab.kept(lab.folder(run, 0) / name, compute), 1)
+            simple = _regrets(lab, run, column)
             lab.credit(run, 0)
-            curves.setdefault((0, title), {})[row] = simple
-            curves.setdefault((1, f"{title}, cumulative"), {})[row] = simple.cumsum(1)
-            error = simple[:, -1].std(ddof=1) / len(simple) ** 0.5
-            cell = {"row": row, "column": title, "run": run, "searches": len(simple)}
-            cell |= {"blocks": blocks(simple[:, -1]), "commit": lab.take_commits()}
-            cells.append(cell | {"value": round(simple[:, -1].mean(), 4), "error": round(error, 4)})
-    if not cells:
-        raise NotRun("no search")
-    ordered = {title: curves[part, title] for part, title in sorted(curves, key=lambda key: key[0])}
-    return {"cells": cells, "figure": curve_figure(ordered, "evaluations", "regret", log=False)}
+            cells[row, title] = _cell(simple) | {"run": run, "commit": lab.take_commits()}
+            lines = curves.setdefault(title, {})
+            if not lines:
+                lines[UNGUIDED] = _regrets(lab, run, column, guided=False)
+                cells[UNGUIDED, title] = _cell(lines[UNGUIDED]) | {"commit": lab.take_commits()}
+            lines[row] = simple
+    found = table(cells)
+    for title, lines in list(curves.items()):
+        curves[f"{title}, cumulative"] = {row: simple.cumsum(1) for row, simple in lines.items()}
+    return found | {"figure": curve_figure(curves, "evaluations", "regret", log=False)}
 
 
-def _search(lab, model, column, seed):
-    """The regret of each evaluation."""
-    rng, count = np.random.default_rng(seed), 5 + lab.budget["searches"]["steps"]
+def _regrets(lab, run, column, guided=True):
+    """The least regret so far, as (searches, evaluations)."""
+
+    def compute():
+        lab.require(run)
+        model, seeds = lab.model(run), range(lab.budget["searches"]["runs"])
+        return [_search(lab, model, column, seed, guided) for seed in seeds]
+
+    name = f"search-{column['problem']}-{fingerprint(lab.plan.searching(column))}.json"
+    folder = lab.folder(run, 0) if guided else lab.home
+    return np.minimum.accumulate(lab.kept(folder / name, compute), 1)
+
+
+def _cell(simple):
+    means = simple.mean(1)
+    cell = {"value": round(means.mean(), 4), "error": round(stats.sem(means), 4)}
+    return cell | {"blocks": blocks(means), "searches": len(means)}
+
+
+def _search(lab, model, column, seed, guided):
+    """The regret of each evaluation. Unguided, the starting design goes on to the end."""
+    rng, count = np.random.default_rng(seed), STARTS + lab.budget["searches"]["steps"]
+    optimizer_of = partial(
+        anydim.Optimizer, seed=seed, model=model, initial=STARTS if guided else count
+    )
     if column["problem"] in FUNCTIONS:
         function, reach = FUNCTIONS[column["problem"]]
         space = {
             str(j): anydim.Real(-reach, reach) for j in range(lab.sizes(column["train"])["x_dim"])
         }
-        optimizer = anydim.Optimizer(space, seed=seed, model=model)
+        optimizer = optimizer_of(space)
 
         def regret(point):
             return function(np.array(list(point.values())))
@@ -88,20 +108,15 @@ def _search(lab, model, column, seed):
         pool = pd.DataFrame(x[:, rng.permutation(x.shape[1])]).rename(columns=str)
         space = {name: anydim.Real(0, 1) for name in pool}
         pool = pool.assign(regret=costs).drop_duplicates(list(space))
-        optimizer, count = (
-            anydim.Optimizer(space, seed=seed, model=model, candidates=pool),
-            min(count, len(pool)),
-        )
+        optimizer = optimizer_of(space, candidates=pool)
 
         def regret(point):
             return point["regret"]
 
     for _ in range(count):
-        (point,) = optimizer.ask()
-        optimizer.tell(point, regret(point))
-    return np.pad(
-        optimizer.values, (0, 5 + lab.budget["searches"]["steps"] - count), "minimum"
-    ).tolist()
+        for point in optimizer.ask():  # none, once a pool has run out
+            optimizer.tell(point, regret(point))
+    return np.pad(optimizer.values, (0, count - len(optimizer.values)), "minimum").tolist()
 
 
 def _gp_sample(lab, column, seed):

@@ -16,6 +16,7 @@ from lab import Lab, NotRun
 from PIL import Image
 from plan import HERE, SETUP, Plan
 from publish import MARKER, page
+from searches import STARTS, _search
 
 import anydim
 from anydim.core.random import seeded
@@ -109,6 +110,29 @@ def test_later_seeds_can_be_left_for_later(tmp_path):
     lab.model("cnp@sines", 0)
     with pytest.raises(NotRun):
         lab.model("cnp@sines", 1)
+
+
+def test_a_command_names_the_seeds_that_ran(duel, tmp_path, monkeypatch):
+    monkeypatch.setattr(Lab, "seeds", lambda lab, recipe: range(2))
+    for first, ending in ((1, "--seeds 1"), (None, "DATA")):
+        runner.run(Lab(SMOKE, tmp_path, tmp_path, first_seeds=first), "duel", tmp_path)
+        assert json.loads((tmp_path / "duel.json").read_text())["command"].endswith(ending)
+
+
+def test_searches_start_alike_and_only_a_model_leaves_the_design(tmp_path):
+    lab = Lab(SMOKE, tmp_path, tmp_path)
+    model, column = lab.model("cnp@rbf-2d"), {"problem": "ackley", "train": "rbf-2d"}
+    guided, unguided = (_search(lab, model, column, 0, flag) for flag in (True, False))
+    assert guided[:STARTS] == unguided[:STARTS]
+    assert guided[STARTS:] != unguided[STARTS:]
+    assert _search(lab, lab.model("tnp@rbf-2d"), column, 0, False) == unguided
+
+
+def test_fine_tuning_sees_the_papers_160_tasks_and_is_stretched_too():
+    for tasks in ("rbf-1d", "rbf-5d"):
+        how = replace(CPU, stretch=4).training(f"tnp@rbf-2d>{tasks}")
+        assert how["shots"] * how["tasks"][0]["batch_size"] == 160
+        assert how["settings"]["steps"] == 4 * CPU.budget["steps"]["tuning"]
 
 
 def test_a_figure_names_the_machine_that_trained_its_model(tmp_path, monkeypatch):
