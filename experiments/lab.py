@@ -195,9 +195,8 @@ class Lab:
             few if how["ordered"] else _split_afresh(few),
             validation=source,
             validation_batches=min(how["settings"]["steps"], 10),
-            patience=REPORTS // 4,
             seed=seed,
-            **how["settings"],
+            **{"patience": REPORTS // 4} | how["settings"],
         )
 
     def _run(self, run, model, tasks, **settings):

@@ -23,7 +23,7 @@ GP_NAME = re.compile(r"(rbf|matern|both)-(\d+)d")
 GP_KIND = re.compile(r"gp-\w+-(\d)d")
 #: Keys of a task's table that its source does not take.
 NOTES = {"test", "original", "deeper", "stand_in", "batches", "steps"}
-NOTES |= {"shots", "ordered", "targets_only", "tuning_steps"}
+NOTES |= {"shots", "ordered", "targets_only", "fine_tuning"}
 #: How many times longer a pair trains when its claim has failed.
 LONGER = 4
 
@@ -93,8 +93,9 @@ class Plan:
         if ">" in run:
             base, tasks = run.removesuffix(":frozen").split(">")
             entry, specs = self.entries(tasks)[0], self.specs(tasks)
-            steps = entry.get("tuning_steps", self.budget["steps"]["tuning"])
-            settings = {"steps": steps * self.stretch} | self.budget["fine_tuning"]
+            settings = {"steps": self.budget["steps"]["tuning"]} | self.budget["fine_tuning"]
+            settings |= entry.get("fine_tuning", {})
+            settings["steps"] *= self.stretch
             shots = 10 * self.budget["gp_batch"][0] // specs[0]["batch_size"]
             options = {"freeze": run.endswith(":frozen")}
             if entry.get("targets_only"):
