@@ -43,6 +43,7 @@ def test_the_path_for_tiny_sets_equals_fused_attention():
     bias = torch.zeros(5, 3).masked_fill(~mask, -torch.inf)
     assert_close(attend(q, k, v, 8, mask), attend(q, k, v, 8, bias))
     assert attend(q, k, v, 8, mask)[3].abs().sum() == 0
+    assert_close(attend(q, k, v, 8, None), attend(q, k, v, 8, torch.zeros(5, 3)))
 
 
 def test_a_part_that_the_draws_share_may_be_given_once():

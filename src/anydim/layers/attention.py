@@ -24,7 +24,8 @@ def attend(
     while mask is not None and mask.ndim < 4:
         mask = mask[:, None]
     tiny = q.is_cpu and q.shape[2] * k.shape[2] * q.shape[3] <= _TINY_HEAD
-    if tiny and mask is not None and mask.dtype == torch.bool:
+    if tiny and (mask is None or mask.dtype == torch.bool):
+        mask = q.new_ones(1, 1, 1, 1, dtype=torch.bool) if mask is None else mask
         mixed = _attend_along_batch(q * (scale or q.shape[3] ** -0.5), k, v, mask)
     else:
         if mask is not None and mask.is_cpu and mask.dtype == torch.bool and mask.all():
