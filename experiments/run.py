@@ -23,7 +23,7 @@ from claims import NOT_HELD
 from lab import Lab, NotRun, hardware
 from plan import HERE, LONGER, SETUP, Plan, run_of
 from publish import publish
-from searches import searches
+from searches import regret_figure, searches
 
 from anydim.report.figures import save_figure
 
@@ -61,11 +61,7 @@ def run(lab, name, folder, longer=False):
     lab.machines.clear()
     lab.commits.clear()
     found = _measure(lab, recipe)
-    folder.mkdir(parents=True, exist_ok=True)
-    if figure := found.pop("figure", None):
-        # CelebA's terms forbid passing its faces on, so such a picture stays with the runs.
-        found["picture"] = not recipe.get("private")
-        save_figure(figure, (folder if found["picture"] else lab.out) / f"{name}.png")
+    figure = found.pop("figure", None)
     if "cells" in found:
         earlier = results.read(path, recipe, lab.plan) or {"cells": [], "longer": []}
         cells = results.merged(earlier["cells"], found["cells"])
@@ -80,6 +76,13 @@ def run(lab, name, folder, longer=False):
         found = results.judged(found, recipe)
     else:
         found |= {"setup": lab.plan.setup(recipe), "commit": lab.take_commits()}
+    folder.mkdir(parents=True, exist_ok=True)
+    if recipe.get("kind") == "searches":
+        figure = regret_figure(recipe, found["cells"])
+    if figure:
+        # CelebA's terms forbid passing its faces on, so such a picture stays with the runs.
+        found["picture"] = not recipe.get("private")
+        save_figure(figure, (folder if found["picture"] else lab.out) / f"{name}.png")
     named = json.dumps(found.get("cells", recipe))
     used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", named)]
     about = {

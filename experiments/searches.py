@@ -16,7 +16,7 @@ from torch import nn
 
 import anydim
 from anydim.core.random import seeded
-from anydim.report.curves import curve_figure
+from anydim.report.curves import Band, curve_figure
 from anydim.tasks import GP
 from anydim.tasks.image_files import read_images
 from anydim.tasks.tuning import read_tuning
@@ -50,22 +50,28 @@ def searches(lab, recipe):
 
     A cell holds the mean of the simple regret over a search: its last value hides how soon it came.
     """
-    curves, cells = {}, {}
+    cells = {}
     for (title, column), row in itertools.product(recipe["columns"].items(), recipe["rows"]):
         run = run_of(recipe, row, title)
         with suppress(NotRun):
             simple = _regrets(lab, run, column)
             lab.credit(run, 0)
             cells[row, title] = _cell(simple) | {"run": run, "commit": lab.take_commits()}
-            lines = curves.setdefault(title, {})
-            if not lines:
-                lines[UNGUIDED] = _regrets(lab, run, column, guided=False)
-                cells[UNGUIDED, title] = _cell(lines[UNGUIDED]) | {"commit": lab.take_commits()}
-            lines[row] = simple
-    found = table(cells)
-    for title, lines in list(curves.items()):
-        curves[f"{title}, cumulative"] = {row: simple.cumsum(1) for row, simple in lines.items()}
-    return found | {"figure": curve_figure(curves, "evaluations", "regret", log=False)}
+            if (UNGUIDED, title) not in cells:
+                simple = _regrets(lab, run, column, guided=False)
+                cells[UNGUIDED, title] = _cell(simple) | {"commit": lab.take_commits()}
+    return table(cells)
+
+
+def regret_figure(recipe, cells):
+    """Drawn from the cells alone, so it shows the rows that other machines searched too."""
+    cells, curves = {(cell["row"], cell["column"]): cell for cell in cells}, {}
+    places = itertools.product(("simple", "cumulative"), recipe["columns"])
+    for (kind, title), row in itertools.product(places, [*recipe["rows"], UNGUIDED]):
+        if cell := cells.get((row, title)):
+            curves.setdefault(f"{title}, {kind}", {})[row] = Band(*np.array(cell[kind]))
+    steps = 1 + np.arange(len(next(iter(cells.values()))["simple"][0]))
+    return curve_figure(curves, "evaluations", "regret", log=False, steps=steps)
 
 
 def _regrets(lab, run, column, guided=True):
@@ -84,6 +90,8 @@ def _regrets(lab, run, column, guided=True):
 def _cell(simple):
     means = simple.mean(1)
     cell = {"value": round(means.mean(), 4), "error": round(stats.sem(means), 4)}
+    for kind, regrets in (("simple", simple), ("cumulative", simple.cumsum(1))):
+        cell[kind] = np.round(Band.of(regrets), 4).tolist()
     return cell | {"blocks": blocks(means), "searches": len(means)}
 
 

@@ -128,6 +128,18 @@ def test_searches_start_alike_and_only_a_model_leaves_the_design(tmp_path):
     assert _search(lab, lab.model("tnp@rbf-2d"), column, 0, False) == unguided
 
 
+def test_a_regret_figure_keeps_the_lines_that_another_machine_searched(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(runner, "save_figure", lambda figure, path: drawn.append(figure))
+    for name in ("tnp", "canp"):
+        lab = Lab(SMOKE, tmp_path, tmp_path / name, only=f"^{name}@rbf-1d")
+        runner.run(lab, "danp-figure-6", tmp_path)
+    names = [text.get_text() for text in drawn[1].legends[0].texts]
+    assert names == ["CANP", "TNP", "Space-filling"]
+    first, second = (figure.axes[0].lines[-2].get_ydata() for figure in drawn)
+    assert first.tolist() == second.tolist()
+
+
 def test_fine_tuning_sees_the_papers_160_tasks_and_is_stretched_too():
     for tasks in ("rbf-1d", "rbf-5d"):
         how = replace(CPU, stretch=4).training(f"tnp@rbf-2d>{tasks}")
