@@ -106,7 +106,7 @@ def _search(lab, model, column, seed, guided):
         space = {
             str(j): anydim.Real(-reach, reach) for j in range(lab.sizes(column["train"])["x_dim"])
         }
-        optimizer = optimizer_of(space)
+        optimizer, possible = optimizer_of(space), count
 
         def regret(point):
             return function(np.array(list(point.values())))
@@ -116,15 +116,15 @@ def _search(lab, model, column, seed, guided):
         pool = pd.DataFrame(x[:, rng.permutation(x.shape[1])]).rename(columns=str)
         space = {name: anydim.Real(0, 1) for name in pool}
         pool = pool.assign(regret=costs).drop_duplicates(list(space))
-        optimizer = optimizer_of(space, candidates=pool)
+        optimizer, possible = optimizer_of(space, candidates=pool), min(count, len(pool))
 
         def regret(point):
             return point["regret"]
 
-    for _ in range(count):
-        for point in optimizer.ask():  # none, once a pool has run out
-            optimizer.tell(point, regret(point))
-    return np.pad(optimizer.values, (0, count - len(optimizer.values)), "minimum").tolist()
+    for _ in range(possible):
+        [point] = optimizer.ask()
+        optimizer.tell(point, regret(point))
+    return np.pad(optimizer.values, (0, count - possible), "minimum").tolist()
 
 
 def _gp_sample(lab, column, seed):

@@ -16,7 +16,7 @@ from lab import Lab, NotRun
 from PIL import Image
 from plan import HERE, SETUP, Plan
 from publish import MARKER, page
-from searches import STARTS, _search
+from searches import POOLS, STARTS, _search
 
 import anydim
 from anydim.core.random import seeded
@@ -126,6 +126,15 @@ def test_searches_start_alike_and_only_a_model_leaves_the_design(tmp_path):
     assert guided[:STARTS] == unguided[:STARTS]
     assert guided[STARTS:] != unguided[STARTS:]
     assert _search(lab, lab.model("tnp@rbf-2d"), column, 0, False) == unguided
+
+
+def test_a_search_that_uses_up_its_pool_stays_at_the_best(tmp_path, monkeypatch):
+    x = np.linspace(0, 1, STARTS + 1)[:, None]
+    monkeypatch.setitem(POOLS, "gp", lambda *_: (x, x[:, 0]))
+    lab, column = Lab(SMOKE, tmp_path, tmp_path), {"problem": "gp", "train": "rbf-1d"}
+    *tried, after = _search(lab, lab.model("cnp@rbf-1d"), column, 0, True)
+    assert sorted(tried) == pytest.approx(x[:, 0])
+    assert after == 0
 
 
 def test_a_regret_figure_keeps_the_lines_that_another_machine_searched(tmp_path, monkeypatch):
