@@ -149,7 +149,11 @@ class Plan:
         return fingerprint(trained, plan.testing(recipe, column["test"]), column.get("metric"))
 
     def searching(self, column):
-        return self.budget["searches"] | {"tasks": self.specs(column["train"], True)}
+        how = self.budget["searches"] | {"tasks": self.specs(column["train"], True)}
+        # HPO-B holds accuracies. The stand-ins hold losses too, where one run that diverged sets
+        # the range, and every other's share of it is next to 0.
+        ranked = column["problem"] == "tuning" and not self.original
+        return how | ({"ranked": True} if ranked else {})
 
     def setup(self, recipe):
         """The fingerprint of a whole experiment."""

@@ -124,7 +124,10 @@ def _search(lab, model, column, seed, guided):
     for _ in range(possible):
         [point] = optimizer.ask()
         optimizer.tell(point, regret(point))
-    return np.pad(optimizer.values, (0, count - possible), "minimum").tolist()
+    regrets = np.pad(optimizer.values, (0, count - possible), "minimum")
+    if lab.plan.searching(column).get("ranked"):
+        regrets = (costs < regrets[:, None]).mean(1)
+    return regrets.tolist()
 
 
 def _gp_sample(lab, column, seed):

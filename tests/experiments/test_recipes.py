@@ -137,6 +137,14 @@ def test_a_search_that_uses_up_its_pool_stays_at_the_best(tmp_path, monkeypatch)
     assert after == 0
 
 
+def test_a_run_that_diverged_does_not_flatten_a_tuning_tables_regrets(tmp_path, monkeypatch):
+    x = np.linspace(0, 1, STARTS + 2)[:, None]
+    monkeypatch.setitem(POOLS, "tuning", lambda *_: (x, np.append(1e-7 * x[:-1, 0], 1)))
+    lab, column = Lab(SMOKE, tmp_path, tmp_path), {"problem": "tuning", "train": "tuning-9d"}
+    regrets = _search(lab, lab.model("cnp@rbf-1d"), column, 0, True)
+    assert sorted(regrets) == pytest.approx(np.arange(len(x)) / len(x))
+
+
 def test_a_regret_figure_keeps_the_lines_that_another_machine_searched(tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr(runner, "save_figure", lambda figure, path: drawn.append(figure))
