@@ -60,7 +60,13 @@ def run(lab, name, folder, longer=False):
     recipe, path = RECIPES[name], folder / f"{name}.json"
     lab.machines.clear()
     lab.commits.clear()
-    found = _measure(lab, recipe)
+    try:
+        found = _measure(lab, recipe)
+    except NotRun:
+        # The verdicts that call for a longer run may all be another machine's.
+        if not (longer and "columns" in recipe and results.read(path, recipe, lab.plan)):
+            raise
+        found = {"cells": []}
     figure = found.pop("figure", None)
     if "cells" in found:
         earlier = results.read(path, recipe, lab.plan) or {"cells": [], "longer": []}

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -217,6 +218,19 @@ def test_a_failed_claim_trains_for_longer_and_its_command_repeats_it(duel, tmp_p
 
     runner.main([*shlex.split(result["command"])[2:], "--out", str(tmp_path / "again")])
     assert stored.read(tmp_path / "again/smoke-results/duel.json", duel["duel"]) == result
+
+
+def test_a_longer_run_joins_a_table_that_another_machine_filled(duel, tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    runner.run(Lab(SMOKE, tmp_path, there), "duel", tmp_path)
+    runner.run(Lab(SMOKE, tmp_path, here), "duel", here, longer=True)
+    [usual] = stored.read(tmp_path / "duel.json", duel["duel"])["cells"]
+    shutil.rmtree(Lab(SMOKE, tmp_path, here).folder(usual["run"], 0))
+
+    runner.run(Lab(SMOKE, tmp_path, here, only="^$"), "duel", tmp_path, longer=True)
+    result = stored.read(tmp_path / "duel.json", duel["duel"])
+    assert result["cells"] == [usual]
+    assert [cell["steps"] for cell in result["longer"]] == [8]
 
 
 def test_equal_compute_gives_a_slower_model_fewer_steps(tmp_path, monkeypatch):
