@@ -25,6 +25,11 @@ def judge(recipe, cells, longer=()):
     return [_judge(claim, recipe, _by_place(cells), _by_place(longer)) for claim in claims]
 
 
+def failed_pairs(recipe, cells):
+    """The weakest comparison of each claim that is not held."""
+    return [claim["weakest"] for claim in judge(recipe, cells) if claim["verdict"] == NOT_HELD]
+
+
 def _by_place(cells):
     return {(cell["row"], cell["column"]): cell for cell in cells}
 

@@ -1,4 +1,4 @@
-"""Experiments that give a table: rows of models and columns of tasks."""
+"""Experiments that give a table. Each returns its cells by (row, column): a model and its tasks."""
 
 import itertools
 from contextlib import suppress
@@ -42,7 +42,7 @@ def scores(lab, recipe):
                 if recipe.get("blind"):
                     cells[BLIND, title] = summary(np.array([found[0]["blind"]]))
             cells[row, title] = cell
-    return table(cells)
+    return cells
 
 
 def timing(lab, recipe):
@@ -53,21 +53,13 @@ def timing(lab, recipe):
         with suppress(NotRun):
             cell = {"value": round(5000 * lab.pace(run)), "run": run, "steps": lab.timed_steps}
             cells[row, title] = cell | {"commit": lab.take_commits()}
-    return table(cells)
+    return cells
 
 
 def places(lab, recipe):
     """Each row and column's title, but for those that the budget cannot afford."""
     omitted = recipe.get("omit", {}).get(lab.plan.budget_name, ())
     return itertools.product(recipe["rows"], [t for t in recipe["columns"] if t not in omitted])
-
-
-def table(cells):
-    if not cells:
-        raise NotRun("no cell")
-    return {
-        "cells": [{"row": row, "column": column} | cell for (row, column), cell in cells.items()]
-    }
 
 
 def _scored(lab, run, seed, how):

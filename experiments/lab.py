@@ -110,8 +110,11 @@ class Lab:
         self.commits.clear()
         return names
 
+    def wants(self, run):
+        return bool(re.search(self.only, run + ":longer" * (self.plan.stretch > 1)))
+
     def require(self, run, seed=0):
-        if not re.search(self.only, run) or seed >= (self.first_seeds or math.inf):
+        if not self.wants(run) or seed >= (self.first_seeds or math.inf):
             raise NotRun(run)
 
     def kept(self, path, compute):

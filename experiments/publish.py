@@ -61,8 +61,12 @@ def _verdict(claim, recipe, result):
         if reading.get("setup") != plan.setup(recipe):
             reading = {"verdict": UNREAD, "note": f"set-up `{plan.setup(recipe)}`"}
         runs = [run_of(recipe, r, t) for r in recipe["rows"] for t in recipe.get("columns", ())]
-        share = _share(plan, runs or recipe["rows"].values()) * (recipe.get("kind") != "timing")
-        return reading["verdict"], False, [reading["verdict"], reading["note"], share]
+        runs = runs or recipe["rows"].values()
+        again = result.get("longer") and reading.get("longer")
+        again = again and f"{again['note']}, {again['verdict']}"
+        texts = _evidence(reading["verdict"], reading["note"], again, plan, runs)
+        texts[1] *= recipe.get("kind") != "timing"
+        return reading["verdict"], False, [reading["verdict"], *texts]
 
     judged = next(one for one in result["claims"] if one["text"] == claim["text"])
     if judged["verdict"] == NOT_RUN:
@@ -73,13 +77,19 @@ def _verdict(claim, recipe, result):
     evidence = f"{pair['row']} − {pair['than']}; {pair['column']}: {_interval(pair, recipe)}"
     rows = [row for row in (pair["row"], pair["than"]) if row in recipe["rows"]]
     runs = [run_of(recipe, row, pair["column"]) for row in rows]
+    again = judged.get("longer")
+    again = again and f"{_interval(again, recipe)}, {again['verdict']}"
+    texts = _evidence(judged["verdict"], evidence, again, plan, runs)
+    return judged["verdict"], judged["comparisons"][NOT_RUN] > 0, [verdict, *texts]
+
+
+def _evidence(verdict, first, again, plan, runs):
+    """What a verdict rests on and its share of training, then the same for its longer run."""
     share = _share(plan, runs)
-    if again := judged.get("longer"):
-        evidence += f". {LONGER} times as long: {_interval(again, recipe)}, {again['verdict']}"
-        share += f"; then {_share(replace(plan, stretch=LONGER), runs)}"
-    elif judged["verdict"] == NOT_HELD:
-        evidence += ". No longer run yet"
-    return judged["verdict"], judged["comparisons"][NOT_RUN] > 0, [verdict, evidence, share]
+    if again:
+        longer = _share(replace(plan, stretch=LONGER), runs)
+        return [f"{first}. {LONGER} times as long: {again}", f"{share}; then {longer}"]
+    return [first + ". No longer run yet" * (verdict == NOT_HELD), share]
 
 
 def _interval(pair, recipe):
@@ -122,6 +132,9 @@ def _section(name, recipe, result):
         lines += ["", *_cells(recipe, {(cell["row"], cell["column"]): cell for cell in cells})]
     if result.get("picture"):
         lines += ["", f"![{recipe['title']}](../experiments/results/{name}.png)"]
+        if not cells and result.get("longer"):
+            title = f"After {LONGER} times the training"
+            lines += ["", f"{title}:", "", f"![{title}](../experiments/results/{name}-longer.png)"]
     elif recipe.get("private"):
         lines += ["", "The picture shows CelebA's faces, so it stays with the runs."]
     return lines

@@ -41,4 +41,5 @@ def merged(earlier, cells):
 def write(path, result):
     text = json.dumps(result, indent=1, ensure_ascii=False)
     on_one_line = re.sub(r"\[\n[-+\d\s.,e]+\]", lambda list_: "".join(list_[0].split()), text)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(on_one_line + "\n")

@@ -19,7 +19,7 @@ import comparisons
 import figures
 import results
 import torch
-from claims import NOT_HELD
+from claims import NOT_HELD, failed_pairs
 from lab import Lab, NotRun, hardware
 from plan import HERE, LONGER, SETUP, Plan, run_of
 from publish import publish
@@ -27,10 +27,8 @@ from searches import regret_figure, searches
 
 from anydim.report.figures import save_figure
 
-KINDS = {
-    "scores": comparisons.scores,
-    "timing": comparisons.timing,
-    "searches": searches,
+TABLES = {"scores": comparisons.scores, "timing": comparisons.timing, "searches": searches}
+PICTURES = {
     "functions": figures.functions,
     "pictures": figures.pictures,
     "latents": figures.latents,
@@ -56,39 +54,13 @@ RECIPES = {
 
 
 def run(lab, name, folder, longer=False):
-    """Write the recipe's result. With `longer`, each failed claim's weakest pair trains again."""
+    """Write the recipe's result. With `longer`, what each failed claim rests on trains again."""
     recipe, path = RECIPES[name], folder / f"{name}.json"
     lab.machines.clear()
     lab.commits.clear()
-    try:
-        found = _measure(lab, recipe)
-    except NotRun:
-        # The verdicts that call for a longer run may all be another machine's.
-        if not (longer and "columns" in recipe and results.read(path, recipe, lab.plan)):
-            raise
-        found = {"cells": []}
-    figure = found.pop("figure", None)
-    if "cells" in found:
-        earlier = results.read(path, recipe, lab.plan) or {"cells": [], "longer": []}
-        cells = results.merged(earlier["cells"], found["cells"])
-        if len(cells) > len(found["cells"]):
-            lab.machines.update(earlier["hardware"].split(" and "))
-        found = results.judged(found | {"cells": cells, "longer": earlier["longer"]}, recipe)
-        for claim in found["claims"] if longer else ():
-            if claim["verdict"] == NOT_HELD:
-                with suppress(NotRun):
-                    again = _longer(lab, recipe, claim["weakest"])
-                    found["longer"] = results.merged(found["longer"], again)
-        found = results.judged(found, recipe)
-    else:
-        found |= {"setup": lab.plan.setup(recipe), "commit": lab.take_commits()}
-    folder.mkdir(parents=True, exist_ok=True)
-    if recipe.get("kind") == "searches":
-        figure = regret_figure(recipe, found["cells"])
-    if figure:
-        # CelebA's terms forbid passing its faces on, so such a picture stays with the runs.
-        found["picture"] = not recipe.get("private")
-        save_figure(figure, (folder if found["picture"] else lab.out) / f"{name}.png")
+    found = (_table if recipe.get("kind", "scores") in TABLES else _picture)(
+        lab, recipe, path, longer
+    )
     named = json.dumps(found.get("cells", recipe))
     used = [task for task in SETUP["tasks"] if re.search(rf"\b{task}\b", named)]
     about = {
@@ -102,6 +74,43 @@ def run(lab, name, folder, longer=False):
     results.write(path, about | found)
 
 
+def _table(lab, recipe, path, longer):
+    """The cells that can be made here, over those that `path` already holds."""
+    earlier = results.read(path, recipe, lab.plan) or {"cells": [], "longer": []}
+    fresh = {"cells": _cells(lab, recipe), "longer": []}
+    cells = results.merged(earlier["cells"], fresh["cells"])
+    for pair in failed_pairs(recipe, cells) if longer else ():
+        fresh["longer"] += _cells(_stretched(lab), _narrowed(recipe, pair))
+    if not any(fresh.values()):
+        raise NotRun("no cell")
+    found = {key: results.merged(earlier[key], fresh[key]) for key in fresh}
+    if any(cell not in fresh[key] for key in found for cell in found[key]):
+        lab.machines.update(earlier["hardware"].split(" and "))
+    if recipe.get("kind") == "searches":
+        found["picture"] = _save(lab, recipe, regret_figure(recipe, cells), path)
+    return results.judged(found, recipe)
+
+
+def _picture(lab, recipe, path, longer):
+    draw = PICTURES[recipe["kind"]]
+    found = {"picture": _save(lab, recipe, draw(lab, recipe), path)}
+    readings = [claim.get("reading", {}) for claim in recipe.get("claims", [])]
+    if longer and any(reading.get("verdict") == NOT_HELD for reading in readings):
+        with suppress(NotRun):
+            again = draw(_stretched(lab), recipe)
+            found["longer"] = _save(lab, recipe, again, path.with_stem(f"{path.stem}-longer"))
+    return found | {"setup": lab.plan.setup(recipe), "commit": lab.take_commits()}
+
+
+def _save(lab, recipe, figure, path):
+    """Whether the picture lies beside `path`. CelebA's terms forbid passing its faces on."""
+    public = not recipe.get("private")
+    folder = path.parent if public else lab.out
+    folder.mkdir(parents=True, exist_ok=True)
+    save_figure(figure, folder / f"{path.stem}.png")
+    return public
+
+
 def prepare(lab, names, jobs, longer=False):
     """Train and score in `jobs` processes. Each takes a run with all that is fine-tuned from it."""
     work = {}
@@ -110,41 +119,34 @@ def prepare(lab, names, jobs, longer=False):
         # What is timed must have the machine to itself.
         if recipe.get("kind", "scores") in ("scores", "searches") and "equal_compute" not in recipe:
             stored = results.read(RESULTS / f"{name}.json", recipe, lab.plan) if longer else None
-            failed = (
-                [c["weakest"] for c in stored["claims"] if c["verdict"] == NOT_HELD]
-                if stored
-                else []
-            )
-            parts = [(1, recipe), *((LONGER, _narrowed(recipe, pair)) for pair in failed)]
-            for stretch, part in parts:
+            failed = failed_pairs(recipe, stored["cells"]) if stored else []
+            parts = [(lab, recipe), *((_stretched(lab), _narrowed(recipe, p)) for p in failed)]
+            for its_lab, part in parts:
                 for row, title in itertools.product(part["rows"], part["columns"]):
-                    if re.search(lab.only, run := run_of(part, row, title)):
+                    if its_lab.wants(run := run_of(part, row, title)):
                         cell = _narrowed(part, {"row": row, "than": None, "column": title})
-                        work.setdefault((stretch, run.split(">")[0]), []).append(cell)
+                        key = its_lab.plan.stretch, run.split(">")[0]
+                        work.setdefault(key, []).append(cell)
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, torch.set_num_threads, (1,)) as pool:
         list(pool.map(partial(_prepare, lab), work, work.values()))
 
 
-def _prepare(lab, key, cells):
-    lab = replace(lab, plan=replace(lab.plan, stretch=key[0]))
-    for cell in cells:
-        with suppress(NotRun):
-            _measure(lab, cell)
+def _prepare(lab, key, parts):
+    for part in parts:
+        _cells(_stretched(lab, key[0]), part)
 
 
-def _measure(lab, recipe):
+def _cells(lab, recipe):
     lab = replace(lab, plan=lab.plan.for_recipe(recipe))
-    found = KINDS[recipe.get("kind", "scores")](lab, recipe)
-    found = found if isinstance(found, dict) else {"figure": found}
-    for cell in found.get("cells", ()):
-        cell["setup"] = lab.plan.cell_setup(recipe, cell["row"], cell["column"])
-    return found
+    return [
+        {"row": row, "column": title} | cell | {"setup": lab.plan.cell_setup(recipe, row, title)}
+        for (row, title), cell in TABLES[recipe.get("kind", "scores")](lab, recipe).items()
+    ]
 
 
-def _longer(lab, recipe, pair):
-    lab = replace(lab, plan=replace(lab.plan, stretch=LONGER))
-    return _measure(lab, _narrowed(recipe, pair))["cells"]
+def _stretched(lab, stretch=LONGER):
+    return replace(lab, plan=replace(lab.plan, stretch=stretch))
 
 
 def _narrowed(recipe, pair):
@@ -175,7 +177,10 @@ def main(arguments=None):
         "--out", type=Path, default=Path("runs/experiments"), help="for checkpoints"
     )
     parser.add_argument(
-        "--only", default="", metavar="REGEX", help="start only the runs that match"
+        "--only",
+        default="",
+        metavar="REGEX",
+        help="start only the runs that match; a longer one's name ends in :longer",
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="start only each run's first N")
     parser.add_argument("--device", default="cpu")

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import torch
-from comparisons import blocks, table
+from comparisons import blocks
 from lab import NotRun
 from plan import UNGUIDED, fingerprint, run_of
 from scipy import stats
@@ -60,7 +60,7 @@ def searches(lab, recipe):
             if (UNGUIDED, title) not in cells:
                 simple = _regrets(lab, run, column, guided=False)
                 cells[UNGUIDED, title] = _cell(simple) | {"commit": lab.take_commits()}
-    return table(cells)
+    return cells
 
 
 def regret_figure(recipe, cells):

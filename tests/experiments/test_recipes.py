@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -221,16 +220,34 @@ def test_a_failed_claim_trains_for_longer_and_its_command_repeats_it(duel, tmp_p
 
 
 def test_a_longer_run_joins_a_table_that_another_machine_filled(duel, tmp_path):
-    here, there = tmp_path / "here", tmp_path / "there"
-    runner.run(Lab(SMOKE, tmp_path, there), "duel", tmp_path)
-    runner.run(Lab(SMOKE, tmp_path, here), "duel", here, longer=True)
+    there, here = (Lab(SMOKE, tmp_path, tmp_path / name) for name in ("there", "here"))
+    runner.run(there, "duel", tmp_path)
     [usual] = stored.read(tmp_path / "duel.json", duel["duel"])["cells"]
-    shutil.rmtree(Lab(SMOKE, tmp_path, here).folder(usual["run"], 0))
+    with pytest.raises(NotRun):
+        runner.run(replace(here, only=":longer"), "duel", tmp_path)
 
-    runner.run(Lab(SMOKE, tmp_path, here, only="^$"), "duel", tmp_path, longer=True)
+    runner.run(replace(here, only=":longer"), "duel", tmp_path, longer=True)
     result = stored.read(tmp_path / "duel.json", duel["duel"])
     assert result["cells"] == [usual]
     assert [cell["steps"] for cell in result["longer"]] == [8]
+    assert not here.folder(usual["run"], 0).exists()
+
+
+def test_a_picture_that_was_read_as_failing_is_drawn_again_after_longer(tmp_path, monkeypatch):
+    recipe = {"title": "Fits", "kind": "functions", "tasks": "sines", "rows": {"a": "cnp@sines"}}
+    reading = {"setup": SMOKE.setup(recipe), "verdict": "held", "note": "Flat"}
+    recipes = {"fits": recipe | {"claims": [{"text": "It fits", "reading": reading}]}}
+    monkeypatch.setattr(runner, "RECIPES", recipes)
+    lab, again = Lab(SMOKE, tmp_path, tmp_path), tmp_path / "fits-longer.png"
+    runner.run(lab, "fits", tmp_path, longer=True)
+    assert not again.exists()
+
+    reading |= {"verdict": "not held", "longer": {"verdict": "tie", "note": "less so"}}
+    assert "| Flat. No longer run yet |" in page(recipes, tmp_path)
+    runner.run(lab, "fits", tmp_path, longer=True)
+    assert again.read_bytes() != (tmp_path / "fits.png").read_bytes()
+    assert "| Flat. 4 times as long: less so, tie |" in page(recipes, tmp_path)
+    assert again.name in page(recipes, tmp_path)
 
 
 def test_equal_compute_gives_a_slower_model_fewer_steps(tmp_path, monkeypatch):
