@@ -63,7 +63,8 @@ def _compare(claim, recipe, cells, row, other, title):
     column = column_of(recipe, title)
     gain = -value if "problem" in column or column.get("metric") in LOWER_IS_BETTER else value
     if claim.get("alike"):
-        held, failed, gain = abs(gain) + reach <= ALIKE, abs(gain) > max(reach, ALIKE), -abs(gain)
+        held, failed = abs(gain) + reach <= ALIKE, abs(gain) > max(reach, ALIKE)
+        gain = ALIKE - abs(gain)
     else:
         held, failed = gain > reach, gain < -reach
     return {

@@ -192,6 +192,9 @@ class Lab:
         model = anydim.adapt(
             self.model(base, seed), seed=seed, **self.sizes(tasks), **how["options"]
         )
+        settings = {"patience": REPORTS // 4} | how["settings"]
+        # A longer run is judged as often, or it could step over the weights that do best.
+        settings["patience"] *= self.plan.stretch
         return self._run(
             run,
             model,
@@ -199,12 +202,13 @@ class Lab:
             validation=source,
             validation_batches=min(how["settings"]["steps"], 10),
             seed=seed,
-            **{"patience": REPORTS // 4} | how["settings"],
+            reports=REPORTS * self.plan.stretch,
+            **settings,
         )
 
-    def _run(self, run, model, tasks, **settings):
+    def _run(self, run, model, tasks, reports=REPORTS, **settings):
         print(f"training {run}, seed {settings['seed']}", flush=True)
-        every = max(2, settings["steps"] // REPORTS)
+        every = max(2, settings["steps"] // reports)
         out = self.folder(run, settings["seed"])
         # Full precision on a GPU too, so that a table's rows compare wherever each was trained.
         settings |= {"report_every": every, "bfloat16": False}

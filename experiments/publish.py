@@ -62,8 +62,10 @@ def _verdict(claim, recipe, result):
             reading = {"verdict": UNREAD, "note": f"set-up `{plan.setup(recipe)}`"}
         runs = [run_of(recipe, r, t) for r in recipe["rows"] for t in recipe.get("columns", ())]
         runs = runs or recipe["rows"].values()
-        again = result.get("longer") and reading.get("longer")
-        again = again and f"{again['note']}, {again['verdict']}"
+        again = reading.get("longer")
+        again = result.get("longer") and (
+            f"{again['note']}, {again['verdict']}" if again else UNREAD
+        )
         texts = _evidence(reading["verdict"], reading["note"], again, plan, runs)
         texts[1] *= recipe.get("kind") != "timing"
         return reading["verdict"], False, [reading["verdict"], *texts]
@@ -125,7 +127,8 @@ def _section(name, recipe, result):
     if _superseded(recipe, result):
         facts.append("**This is from an earlier set-up, and supports no verdict.**")
         facts.append(recipe.get("superseded", ""))
-    if any(DIRTY in made.get("commit", "") for made in (result, *cells)):
+    parts = [result, *cells, *(result["longer"] if cells else ())]
+    if any(DIRTY in part.get("commit", "") for part in parts):
         facts.append("Uncommitted code made some or all of it, so a rerun may differ.")
     lines = [" ".join(filter(None, [*facts, *result["stand_ins"], recipe.get("note")]))]
     if cells:

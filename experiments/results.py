@@ -34,8 +34,15 @@ def judged(result, recipe):
 
 
 def merged(earlier, cells):
-    """A table can be filled a part at a time, on machines that share no checkpoints."""
-    return list({(cell["row"], cell["column"]): cell for cell in [*earlier, *cells]}.values())
+    """A table can be filled a part at a time, on machines that share no checkpoints.
+
+    A cell takes the place of an earlier one unless it has fewer seeds.
+    """
+    places = {}
+    for cell in [*earlier, *cells]:
+        rival = places.get(place := (cell["row"], cell["column"]), cell)
+        places[place] = max(cell, rival, key=lambda one: len(one.get("seeds", ())))
+    return list(places.values())
 
 
 def write(path, result):

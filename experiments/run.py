@@ -10,7 +10,6 @@ import multiprocessing
 import re
 import tomllib
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ import figures
 import results
 import torch
 from claims import NOT_HELD, failed_pairs
-from lab import Lab, NotRun, hardware
+from lab import Lab, NotRun, commit, hardware
 from plan import HERE, LONGER, SETUP, Plan, run_of
 from publish import publish
 from searches import regret_figure, searches
@@ -76,30 +75,45 @@ def run(lab, name, folder, longer=False):
 
 def _table(lab, recipe, path, longer):
     """The cells that can be made here, over those that `path` already holds."""
-    earlier = results.read(path, recipe, lab.plan) or {"cells": [], "longer": []}
+
+    def joined():
+        # Read anew each time: training takes hours, in which another run may write its cells.
+        earlier = results.read(path, recipe, lab.plan) or {"cells": [], "longer": []}
+        return earlier, {key: results.merged(earlier[key], fresh[key]) for key in fresh}
+
     fresh = {"cells": _cells(lab, recipe), "longer": []}
-    cells = results.merged(earlier["cells"], fresh["cells"])
-    for pair in failed_pairs(recipe, cells) if longer else ():
+    for pair in failed_pairs(recipe, joined()[1]["cells"]) if longer else ():
         fresh["longer"] += _cells(_stretched(lab), _narrowed(recipe, pair))
     if not any(fresh.values()):
         raise NotRun("no cell")
-    found = {key: results.merged(earlier[key], fresh[key]) for key in fresh}
+    earlier, found = joined()
     if any(cell not in fresh[key] for key in found for cell in found[key]):
         lab.machines.update(earlier["hardware"].split(" and "))
     if recipe.get("kind") == "searches":
-        found["picture"] = _save(lab, recipe, regret_figure(recipe, cells), path)
+        found["picture"] = _save(lab, recipe, regret_figure(recipe, found["cells"]), path)
     return results.judged(found, recipe)
 
 
 def _picture(lab, recipe, path, longer):
-    draw = PICTURES[recipe["kind"]]
-    found = {"picture": _save(lab, recipe, draw(lab, recipe), path)}
+    """The picture and its longer twin. Whichever cannot be drawn here stays as it is stored."""
+    parts, fresh, reason = {"picture": (lab, path)}, {}, None
     readings = [claim.get("reading", {}) for claim in recipe.get("claims", [])]
     if longer and any(reading.get("verdict") == NOT_HELD for reading in readings):
-        with suppress(NotRun):
-            again = draw(_stretched(lab), recipe)
-            found["longer"] = _save(lab, recipe, again, path.with_stem(f"{path.stem}-longer"))
-    return found | {"setup": lab.plan.setup(recipe), "commit": lab.take_commits()}
+        parts["longer"] = _stretched(lab), path.with_stem(f"{path.stem}-longer")
+    for key, (its_lab, beside) in parts.items():
+        try:
+            fresh[key] = _save(lab, recipe, PICTURES[recipe["kind"]](its_lab, recipe), beside)
+        except NotRun as error:
+            reason = error
+    setup, earlier = lab.plan.setup(recipe), results.read(path, recipe)
+    earlier = earlier if earlier and earlier["setup"] == setup else {}
+    found = {key: earlier[key] for key in ("picture", "longer") if key in earlier} | fresh
+    if not (fresh and "picture" in found):
+        raise reason
+    if len(found) > len(fresh):
+        lab.machines.update(earlier["hardware"].split(" and "))
+        lab.commits.update(earlier["commit"].split())
+    return found | {"setup": setup, "commit": lab.take_commits()}
 
 
 def _save(lab, recipe, figure, path):
@@ -111,14 +125,14 @@ def _save(lab, recipe, figure, path):
     return public
 
 
-def prepare(lab, names, jobs, longer=False):
+def prepare(lab, names, folder, jobs, longer=False):
     """Train and score in `jobs` processes. Each takes a run with all that is fine-tuned from it."""
     work = {}
     for name in names:
         recipe = RECIPES[name]
         # What is timed must have the machine to itself.
         if recipe.get("kind", "scores") in ("scores", "searches") and "equal_compute" not in recipe:
-            stored = results.read(RESULTS / f"{name}.json", recipe, lab.plan) if longer else None
+            stored = results.read(folder / f"{name}.json", recipe, lab.plan) if longer else None
             failed = failed_pairs(recipe, stored["cells"]) if stored else []
             parts = [(lab, recipe), *((_stretched(lab), _narrowed(recipe, p)) for p in failed)]
             for its_lab, part in parts:
@@ -199,11 +213,12 @@ def main(arguments=None):
     if args.publish:
         publish(RECIPES, RESULTS)
         return
+    commit()  # kept from now, since HEAD may move while a model trains
     plan = Plan(args.budget, args.original)
     lab = Lab(plan, args.data, args.out, args.device, args.only, args.seeds)
     folder = args.out / "smoke-results" if args.budget == "smoke" else RESULTS
     if args.jobs > 1:
-        prepare(lab, args.names or RECIPES, args.jobs, args.longer)
+        prepare(lab, args.names or RECIPES, folder, args.jobs, args.longer)
     for name in args.names or RECIPES:
         try:
             run(lab, name, folder, args.longer)

@@ -54,6 +54,15 @@ def test_alike_needs_a_narrow_interval_as_well_as_a_small_difference(gain, noise
     assert verdict({"a": cell(scores), "b": cell(np.zeros(20))}, alike=True) == expected
 
 
+def test_the_least_alike_pair_is_the_one_furthest_past_the_tolerance():
+    wobble = (-1) ** np.arange(20)
+    scores = {"a": 0 * wobble, "barely": 0.03 + 0.005 * wobble, "far": 0.13 + 0.03 * wobble}
+    cells = [{"row": row, "column": "task"} | cell(values) for row, values in scores.items()]
+    claim = {"text": "", "row": "a", "than": ["barely", "far"], "alike": True}
+    [judged] = judge({"columns": {"task": "sines"}, "claims": [claim]}, cells)
+    assert judged["weakest"]["than"] == "far"
+
+
 @pytest.mark.parametrize(
     ("gain", "metric", "expected"),
     [(1.1, "target_ll", "held"), (1.1, "crps", "not held"), (0.9, "target_ll", "tie")],

@@ -233,6 +233,50 @@ def test_a_longer_run_joins_a_table_that_another_machine_filled(duel, tmp_path):
     assert not here.folder(usual["run"], 0).exists()
 
 
+def test_only_a_failed_claims_weakest_pair_trains_for_longer(tmp_path, monkeypatch):
+    claims = [
+        {"text": "holds", "row": "a", "than": [-99]},
+        {"text": "fails", "row": "b", "than": [99]},
+    ]
+    rows, columns = {"a": "cnp@{}", "b": "np@{}"}, {"sines": "sines", "GP": "rbf-1d"}
+    recipe = {"title": "Duel", "rows": rows, "columns": columns, "claims": claims}
+    monkeypatch.setitem(runner.RECIPES, "duel", recipe)
+    runner.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path, longer=True)
+    result = stored.read(tmp_path / "duel.json", recipe)
+    trained = [(cell["row"], cell["column"]) for cell in result["longer"] if "run" in cell]
+    assert trained == [("b", result["claims"][1]["weakest"]["column"])]
+
+
+def test_longer_fine_tuning_is_judged_as_often_and_waits_longer(tmp_path, monkeypatch):
+    monkeypatch.setitem(SETUP["budgets"]["smoke"]["steps"], "tuning", 60)
+    asked = []
+    monkeypatch.setattr(anydim, "train", lambda *_, **settings: asked.append(settings))
+    for stretch in (1, 4):
+        Lab(replace(SMOKE, stretch=stretch), tmp_path, tmp_path).model("cnp@rbf-2d>rbf-1d")
+    tuned = [(one["steps"], one["report_every"], one["patience"]) for one in asked[1::2]]
+    assert tuned == [(60, 3, 5), (240, 3, 20)]
+
+
+def test_a_table_keeps_the_cells_written_while_it_trained(tmp_path, monkeypatch):
+    def train_after_another_run(*arguments, **settings):
+        monkeypatch.setattr(anydim, "train", train)
+        runner.run(Lab(SMOKE, tmp_path, tmp_path / "b", only="^anp@"), "danp-table-13", tmp_path)
+        train(*arguments, **settings)
+
+    train = anydim.train
+    monkeypatch.setattr(anydim, "train", train_after_another_run)
+    runner.run(Lab(SMOKE, tmp_path, tmp_path / "a", only="^canp@"), "danp-table-13", tmp_path)
+    cells = json.loads((tmp_path / "danp-table-13.json").read_text())["cells"]
+    assert {cell["row"] for cell in cells if "run" in cell} == {"ANP", "CANP"}
+
+
+@pytest.mark.parametrize(("seeds", "value"), [([0], "earlier"), ([0, 1], "later")])
+def test_a_cell_gives_way_only_to_one_with_as_many_seeds(seeds, value):
+    earlier = {"row": "a", "column": "b", "seeds": [0, 1], "value": "earlier"}
+    [kept] = stored.merged([earlier], [earlier | {"seeds": seeds, "value": "later"}])
+    assert kept["value"] == value
+
+
 def test_a_picture_that_was_read_as_failing_is_drawn_again_after_longer(tmp_path, monkeypatch):
     recipe = {"title": "Fits", "kind": "functions", "tasks": "sines", "rows": {"a": "cnp@sines"}}
     reading = {"setup": SMOKE.setup(recipe), "verdict": "held", "note": "Flat"}
@@ -244,7 +288,9 @@ def test_a_picture_that_was_read_as_failing_is_drawn_again_after_longer(tmp_path
 
     reading |= {"verdict": "not held", "longer": {"verdict": "tie", "note": "less so"}}
     assert "| Flat. No longer run yet |" in page(recipes, tmp_path)
-    runner.run(lab, "fits", tmp_path, longer=True)
+    elsewhere = Lab(SMOKE, tmp_path, tmp_path / "elsewhere", only=":longer")
+    runner.run(elsewhere, "fits", tmp_path, longer=True)
+    runner.run(lab, "fits", tmp_path)
     assert again.read_bytes() != (tmp_path / "fits.png").read_bytes()
     assert "| Flat. 4 times as long: less so, tie |" in page(recipes, tmp_path)
     assert again.name in page(recipes, tmp_path)
@@ -321,6 +367,6 @@ def test_blood_pressure_is_split_by_patient(tmp_path, rng):
 
 
 def test_jobs_leave_nothing_for_the_table_to_train(tmp_path):
-    runner.prepare(Lab(SMOKE, tmp_path, tmp_path), ["anp++-deviation"], 2)
+    runner.prepare(Lab(SMOKE, tmp_path, tmp_path), ["anp++-deviation"], tmp_path, 2)
     runner.run(Lab(SMOKE, tmp_path, tmp_path, only="^$"), "anp++-deviation", tmp_path)
     assert len(json.loads((tmp_path / "anp++-deviation.json").read_text())["cells"]) == 4
