@@ -29,6 +29,9 @@ MIMIC_ITEMS = {
 }
 FAHRENHEIT = (678, 223761)
 FEWEST_ROWS, MOST_ROWS = 10, 50
+#: "fit" and "validation" divide "train": weights chosen on the patients that they were fitted to
+#: are those that remember them best.
+EIGHTHS = {"test": (0, 4), "train": (1, 2, 3, 5, 6, 7), "validation": (1,), "fit": (2, 3, 5, 6, 7)}
 
 
 def read_vitals(path: Path) -> pd.DataFrame:
@@ -43,9 +46,9 @@ def read_vitals(path: Path) -> pd.DataFrame:
     return frame.sort_values(["stay", "minutes"])[["patient", "stay", "minutes", *signals]]
 
 
-def is_held_out(patients: pd.Series) -> pd.Series:
-    """A fixed quarter of the patients, with all their stays."""
-    return patients.map(lambda patient: zlib.crc32(str(patient).encode()) % 4 == 0)
+def in_split(patients: pd.Series, split: str) -> pd.Series:
+    """Each patient has a fixed eighth, with all their stays."""
+    return patients.map(lambda patient: zlib.crc32(str(patient).encode()) % 8 in EIGHTHS[split])
 
 
 class Pressure(Source):
@@ -53,12 +56,12 @@ class Pressure(Source):
 
     path: Path
     inputs: tuple[str, ...]
-    split: Literal["train", "test"] = "train"
+    split: Literal["train", "fit", "validation", "test"] = "train"
 
     @cached_property
     def stays(self) -> list[torch.Tensor]:
         frame, columns = read_vitals(self.path), [*self.inputs, "map"]
-        frame = frame[is_held_out(frame.patient) == (self.split == "test")]
+        frame = frame[in_split(frame.patient, self.split)]
         frame[list(self.inputs)] = frame.groupby("stay")[list(self.inputs)].ffill()
         frame = frame.dropna(subset=columns)
         for name in RANGES.keys() & set(columns):

@@ -199,7 +199,7 @@ class Lab:
             run,
             model,
             few if how["ordered"] else _split_afresh(few),
-            validation=source,
+            validation=self.source_of([spec | how.get("validation", {}) for spec in how["tasks"]]),
             validation_batches=min(how["settings"]["steps"], 10),
             seed=seed,
             reports=REPORTS * self.plan.stretch,

@@ -23,7 +23,7 @@ GP_NAME = re.compile(r"(rbf|matern|both)-(\d+)d")
 GP_KIND = re.compile(r"gp-\w+-(\d)d")
 #: Keys of a task's table that its source does not take.
 NOTES = {"test", "original", "deeper", "stand_in", "batches", "steps"}
-NOTES |= {"shots", "ordered", "targets_only", "fine_tuning"}
+NOTES |= {"shots", "ordered", "targets_only", "validation", "fine_tuning"}
 #: How many times longer a pair trains when its claim has failed.
 LONGER = 4
 
@@ -100,7 +100,8 @@ class Plan:
             options = {"freeze": run.endswith(":frozen")}
             if entry.get("targets_only"):
                 settings["judge"], options["score_context"] = "target_nll", False
-            return {
+            apart = {key: entry[key] for key in entry.keys() & {"validation"}}
+            return apart | {
                 "from": self.training(base),
                 "options": options,
                 "tasks": specs,

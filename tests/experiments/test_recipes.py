@@ -361,9 +361,23 @@ def test_mimics_own_events_are_read(tmp_path):
 def test_blood_pressure_is_split_by_patient(tmp_path, rng):
     make_data(tmp_path, rng)
     path = tmp_path / "icu/mimic3_demo_vitals.csv.gz"
-    sides = (Pressure(path=path, inputs=("minutes",), split=split) for split in ("train", "test"))
-    train, test = ({int(stay[0, 0]) // 900 for stay in side.stays} for side in sides)
+    sides = (
+        Pressure(path=path, inputs=("minutes",), split=split)
+        for split in ("train", "test", "fit", "validation")
+    )
+    train, test, fit, validation = ({int(s[0, 0]) // 900 for s in side.stays} for side in sides)
     assert test and train == set(range(16)) - test
+    assert validation and fit == train - validation
+
+
+def test_blood_pressure_weights_are_chosen_on_other_patients(tmp_path, rng, monkeypatch):
+    make_data(tmp_path, rng)
+    asked = []
+    monkeypatch.setattr(anydim, "train", lambda *_, **settings: asked.append(settings))
+    lab = Lab(SMOKE, tmp_path, tmp_path)
+    lab.model("cnp@heart>breathing")
+    splits = lab.source("breathing"), asked[1]["validation"], lab.source("breathing", test=True)
+    assert [source.split for source in splits] == ["fit", "validation", "test"]
 
 
 def test_jobs_leave_nothing_for_the_table_to_train(tmp_path):
