@@ -11,6 +11,7 @@ from plan import HERE, LONGER, REFERENCES, column_of, run_of
 
 MARKER = "<!-- experiments/run.py writes everything below this line. -->\n"
 UNREAD = "run, not yet read"
+AFTER_LONGER = f"After {LONGER} times the training"
 
 
 def page(recipes, folder):
@@ -133,11 +134,12 @@ def _section(name, recipe, result):
     lines = [" ".join(filter(None, [*facts, *result["stand_ins"], recipe.get("note")]))]
     if cells:
         lines += ["", *_cells(recipe, {(cell["row"], cell["column"]): cell for cell in cells})]
+        lines += _longer_cells(recipe, result["longer"])
     if result.get("picture"):
         lines += ["", f"![{recipe['title']}](../experiments/results/{name}.png)"]
         if not cells and result.get("longer"):
-            title = f"After {LONGER} times the training"
-            lines += ["", f"{title}:", "", f"![{title}](../experiments/results/{name}-longer.png)"]
+            path = f"../experiments/results/{name}-longer.png"
+            lines += ["", f"{AFTER_LONGER}:", "", f"![{AFTER_LONGER}]({path})"]
     elif recipe.get("private"):
         lines += ["", "The picture shows CelebA's faces, so it stays with the runs."]
     return lines
@@ -158,6 +160,15 @@ def _cells(recipe, cells):
         first = cells.get((row, titles[0]), {})
         rows.append([row, *texts, *(f"{first[key]:,}" if key in first else "" for key in costs)])
     return _table(["", *titles, *costs], rows)
+
+
+def _longer_cells(recipe, cells):
+    rows = [
+        [f"{cell['row']}; {cell['column']}", _cell(cell, None, NOT_RUN, recipe)]
+        for cell in cells
+        if "run" in cell
+    ]
+    return ["", *_table(["", AFTER_LONGER], rows)] if rows else []
 
 
 def _span(counts):

@@ -214,6 +214,8 @@ def test_a_failed_claim_trains_for_longer_and_its_command_repeats_it(duel, tmp_p
     result = stored.read(tmp_path / "duel.json", duel["duel"])
     assert [cell["steps"] for cell in result["cells"] + result["longer"]] == [2, 8]
     assert "4 times as long" in page(duel, tmp_path)
+    [cell] = result["longer"]
+    assert f"| {cell['row']}; {cell['column']} | {cell['value']:.3f} ± " in page(duel, tmp_path)
 
     runner.main([*shlex.split(result["command"])[2:], "--out", str(tmp_path / "again")])
     assert stored.read(tmp_path / "again/smoke-results/duel.json", duel["duel"]) == result
@@ -384,3 +386,12 @@ def test_jobs_leave_nothing_for_the_table_to_train(tmp_path):
     runner.prepare(Lab(SMOKE, tmp_path, tmp_path), ["anp++-deviation"], tmp_path, 2)
     runner.run(Lab(SMOKE, tmp_path, tmp_path, only="^$"), "anp++-deviation", tmp_path)
     assert len(json.loads((tmp_path / "anp++-deviation.json").read_text())["cells"]) == 4
+
+
+def test_jobs_train_the_longer_runs_too(duel, tmp_path):
+    lab = Lab(SMOKE, tmp_path, tmp_path)
+    runner.run(lab, "duel", tmp_path)
+    runner.prepare(lab, ["duel"], tmp_path, 1, longer=True)
+    runner.run(replace(lab, only="^$"), "duel", tmp_path, longer=True)
+    result = stored.read(tmp_path / "duel.json", duel["duel"])
+    assert [cell["steps"] for cell in result["longer"]] == [8]
