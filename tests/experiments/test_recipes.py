@@ -14,7 +14,7 @@ from comparisons import _blind, swap_cost
 from icu import Pressure, read_vitals
 from lab import Lab, NotRun
 from PIL import Image
-from plan import HERE, SETUP, Plan
+from plan import HERE, SETUP, Plan, run_of
 from publish import MARKER, page
 from searches import POOLS, STARTS, _search
 
@@ -48,17 +48,18 @@ def make_data(folder, rng):
     spaces = {
         str(dim): {
             name: {"X": rng.random((12, dim)).tolist(), "y": rng.random((12, 1)).tolist()}
-            for name in "abc"
+            for name in "abcde"
         }
         for dim in (2, 5, 6, 9, 10, 16)
     }
-    for name in ("hpo/all", "hpo-b/meta-train-dataset", "hpo-b/meta-test-dataset"):
+    splits = [f"hpo-b/meta-{split}-dataset" for split in ("train", "validation", "test")]
+    for name in ("hpo/all", *splits):
         (folder / f"{name}.json").write_text(json.dumps(spaces))
-    for name in ("1.png", "2.png"):
+    for name in ("1.png", "2.png", "3.png"):
         Image.fromarray(images[0]).save(folder / "celeba/img_align_celeba" / name)
-    (folder / "celeba/list_eval_partition.txt").write_text("1.png 0\n2.png 2\n")
-    marks = "".join(f"{n}.png 1 2 3 4 5 6 7 8 9 9\n" for n in (1, 2))
-    (folder / "celeba/list_landmarks_align_celeba.txt").write_text(f"2\nheader\n{marks}")
+    (folder / "celeba/list_eval_partition.txt").write_text("1.png 0\n2.png 2\n3.png 1\n")
+    marks = "".join(f"{n}.png 1 2 3 4 5 6 7 8 9 9\n" for n in (1, 2, 3))
+    (folder / "celeba/list_landmarks_align_celeba.txt").write_text(f"3\nheader\n{marks}")
 
 
 def test_every_recipe_runs_whole_and_nothing_finished_runs_again(tmp_path, rng, capsys):
@@ -380,6 +381,28 @@ def test_blood_pressure_weights_are_chosen_on_other_patients(tmp_path, rng, monk
     lab.model("cnp@heart>breathing")
     splits = lab.source("breathing"), asked[1]["validation"], lab.source("breathing", test=True)
     assert [source.split for source in splits] == ["fit", "validation", "test"]
+
+
+@pytest.mark.parametrize("original", [False, True])
+def test_no_fine_tuning_on_real_data_chooses_its_weights_on_what_it_fits_or_tests(original):
+    plan, tables = Plan("cpu", original), [r for r in runner.RECIPES.values() if "columns" in r]
+    runs = {run_of(r, row, title) for r in tables for row in r["rows"] for title in r["columns"]}
+    tuned = {run.removesuffix(":frozen").split(">")[1]: run for run in runs if ">" in run}
+    real = [tasks for tasks in tuned if "path" in plan.specs(tasks)[0]]
+    assert {"video", "tuning-9d", "breathing", "landmarks"} <= set(real)
+    for tasks in real:
+        [fit], [test] = plan.specs(tasks), plan.specs(tasks, test=True)
+        assert fit | plan.training(tuned[tasks]).get("validation", {}) not in (fit, test), tasks
+
+
+@pytest.mark.parametrize("tasks", ["tuning-6d", "tuning-9d"])
+def test_tuning_tables_are_fitted_or_validate_or_are_searched(tmp_path, rng, tasks):
+    make_data(tmp_path, rng)
+    lab, how = Lab(CPU, tmp_path, tmp_path), CPU.training(f"tnp@tuning-2d>{tasks}")
+    sources = lab.source(tasks), lab.source_of([how["tasks"][0] | how["validation"]])
+    used = [runs.x for source in sources for runs in source.runs[0]]
+    used += [POOLS["tuning"](lab, {"train": tasks}, seed)[0] for seed in range(2)]
+    assert len({x[0, 0] for x in used}) == len(used) == 5
 
 
 def test_jobs_leave_nothing_for_the_table_to_train(tmp_path):

@@ -27,6 +27,20 @@ def test_hpobs_folder_gives_only_the_split_that_is_asked_for(tmp_path):
         read_tuning(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("options", "scores"),
+    [
+        ({"hold_out": 2}, [1, 2]),
+        ({"last": 2}, [3, 4]),
+        ({"hold_out": 1, "last": 1}, [3]),
+        ({"hold_out": 1, "last": 9}, [1, 2, 3]),
+    ],
+)
+def test_data_sets_are_held_out_from_the_end(tmp_path, options, scores):
+    write(tmp_path / "runs.json", a=1, b=2, c=3, d=4)
+    assert [runs.y[0] for runs in Tuning(path=tmp_path, **options).runs[0]] == scores
+
+
 def test_files_add_to_a_space_and_never_replace_a_data_set(tmp_path):
     write(tmp_path / "a.json", iris=1, wine=2)
     write(tmp_path / "b.json", wine=2, cars=3)

@@ -63,6 +63,8 @@ class Tuning(Source):
     dims: tuple[PositiveInt, ...] | None = None
     #: Leave out each space's last so many data sets, to test on.
     hold_out: NonNegativeInt = 0
+    #: Of the rest, use only the last so many: those that another source holds out.
+    last: PositiveInt | None = None
     context_points: tuple[PositiveInt, PositiveInt] = (5, 50)
     targets: PositiveInt = 32
     guided: float = 0.5
@@ -77,7 +79,7 @@ class Tuning(Source):
         for name in self.spaces or every:
             if name not in every:
                 raise unknown("search space", name, every)
-            sets = list(every[name].values())[: -self.hold_out or None]
+            sets = list(every[name].values())[: -self.hold_out or None][-(self.last or 0) :]
             sets = [runs for runs in sets if len(runs.y) > self.context_points[0]]
             if sets and (self.dims is None or sets[0].x.shape[1] in self.dims):
                 chosen.append(sets)
