@@ -1,11 +1,9 @@
 """Experiments that give a picture. Each returns a figure."""
 
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import torch
-from lab import NotRun
 from sklearn.decomposition import PCA
 
 from anydim.core.random import seeded
@@ -43,12 +41,7 @@ def functions(lab, recipe):
 
 def pictures(lab, recipe):
     """A row for each example: the truth, the context, then what each model makes of it."""
-    models, grid = {}, []
-    for name, run in recipe["rows"].items():
-        with suppress(NotRun):
-            models[name] = lab.model(run)
-    if not models:
-        raise NotRun("no model")
+    models, grid = {name: lab.model(run) for name, run in recipe["rows"].items()}, []
     for number, (tasks, known) in enumerate(recipe["examples"]):
         source = lab.source(tasks, test=True)
         image = source.images[number * 997 % len(source.images)]

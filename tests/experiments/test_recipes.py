@@ -280,6 +280,15 @@ def test_a_cell_gives_way_only_to_one_with_as_many_seeds(seeds, value):
     assert kept["value"] == value
 
 
+def test_a_machine_with_some_of_the_models_leaves_the_picture_of_all(tmp_path, rng):
+    make_data(tmp_path, rng)
+    picture = tmp_path / "danp-figure-9.png"
+    picture.write_bytes(b"every model")
+    with pytest.raises(NotRun, match=r"^anp@emnist"):
+        runner.run(Lab(SMOKE, tmp_path, tmp_path, only="^canp@"), picture.stem, tmp_path)
+    assert picture.read_bytes() == b"every model"
+
+
 def test_a_picture_that_was_read_as_failing_is_drawn_again_after_longer(tmp_path, monkeypatch):
     recipe = {"title": "Fits", "kind": "functions", "tasks": "sines", "rows": {"a": "cnp@sines"}}
     reading = {"setup": SMOKE.setup(recipe), "verdict": "held", "note": "Flat"}
