@@ -401,7 +401,10 @@ def test_no_fine_tuning_on_real_data_chooses_its_weights_on_what_it_fits_or_test
     assert {"video", "tuning-9d", "breathing", "landmarks"} <= set(real)
     for tasks in real:
         [fit], [test] = plan.specs(tasks), plan.specs(tasks, test=True)
-        assert fit | plan.training(tuned[tasks]).get("validation", {}) not in (fit, test), tasks
+        chosen_on = fit | plan.training(tuned[tasks]).get("validation", {})
+        assert chosen_on not in (fit, test), tasks
+        if original:
+            assert "validation" in chosen_on.get("split", chosen_on["path"]), tasks
 
 
 @pytest.mark.parametrize("tasks", ["tuning-6d", "tuning-9d"])
