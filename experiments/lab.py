@@ -6,7 +6,7 @@ import re
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import ClassVar
@@ -35,7 +35,8 @@ class Lab:
     data: Path
     out: Path
     device: str = "cpu"
-    #: Only runs that match this are trained and scored. Those finished earlier always count.
+    #: Only runs that match this are scored, and only they and what they are fine-tuned from are
+    #: trained. Those finished earlier always count.
     only: str = ""
     #: If set, only this many of each run's seeds are trained and scored.
     first_seeds: int | None = None
@@ -189,9 +190,8 @@ class Lab:
         base, tasks = run.removesuffix(":frozen").split(">")
         source, how = self.source(tasks), self.plan.training(run)
         few = fixed(source, how["shots"], seed, TRAINING)
-        model = anydim.adapt(
-            self.model(base, seed), seed=seed, **self.sizes(tasks), **how["options"]
-        )
+        trained = replace(self, only="").model(base, seed)
+        model = anydim.adapt(trained, seed=seed, **self.sizes(tasks), **how["options"])
         settings = {"patience": REPORTS // 4} | how["settings"]
         # A longer run is judged as often, or it could step over the weights that do best.
         settings["patience"] *= self.plan.stretch

@@ -273,6 +273,12 @@ def test_a_table_keeps_the_cells_written_while_it_trained(tmp_path, monkeypatch)
     assert {cell["row"] for cell in cells if "run" in cell} == {"ANP", "CANP"}
 
 
+def test_asking_for_a_fine_tuned_run_also_trains_what_it_starts_from(tmp_path):
+    runner.run(Lab(SMOKE, tmp_path, tmp_path, only="^canp@.*:frozen"), "danp-table-2b", tmp_path)
+    cells = json.loads((tmp_path / "danp-table-2b.json").read_text())["cells"]
+    assert [cell["run"] for cell in cells if "run" in cell] == ["canp@rbf-2d>rbf-1d:frozen"]
+
+
 @pytest.mark.parametrize(("seeds", "value"), [([0], "earlier"), ([0, 1], "later")])
 def test_a_cell_gives_way_only_to_one_with_as_many_seeds(seeds, value):
     earlier = {"row": "a", "column": "b", "seeds": [0, 1], "value": "earlier"}
