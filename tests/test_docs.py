@@ -23,6 +23,11 @@ def runnable(page):
     return [block for block in blocks if block[0] in ("sh", "python", "toml")]
 
 
+def anchor_of(heading):
+    """As GitHub makes it: lower case, no punctuation, and hyphens for spaces."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.stem)
 def test_a_page_runs(page, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
@@ -49,7 +54,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in map(anchor_of, headings)
 
 
 def test_the_readmes_output_is_the_demos(cli):
