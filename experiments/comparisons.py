@@ -22,6 +22,8 @@ BLOCKS = 20
 
 def scores(lab, recipe):
     """Each cell's metric with its standard error over test batches and seeds."""
+    if lab.plan.minutes:
+        lab.time(run_of(recipe, *place) for place in places(lab, recipe))
     cells = {}
     for row, title in places(lab, recipe):
         run, column = run_of(recipe, row, title), column_of(recipe, title)
@@ -47,6 +49,7 @@ def scores(lab, recipe):
 
 def timing(lab, recipe):
     """Seconds for 5,000 steps, from a short run on the same tasks."""
+    lab.time(run_of(recipe, *place) for place in places(lab, recipe))
     cells = {}
     for row, title in places(lab, recipe):
         run = run_of(recipe, row, title)

@@ -4,10 +4,9 @@ import json
 import math
 import re
 import subprocess
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -21,6 +20,8 @@ from anydim.tasks import fixed, from_spec
 from anydim.tasks.source import TRAINING, VALIDATION
 
 REPORTS = 20
+#: The steps that a model is timed on before the next takes its turn.
+TURN = 20
 #: Ends the name of a commit when the code that ran was not all in it.
 DIRTY = "-dirty"
 
@@ -56,7 +57,7 @@ class Lab:
 
     @property
     def timed_steps(self):
-        return min(100, self.budget["steps"]["line"])
+        return min(10 * TURN, self.budget["steps"]["line"])
 
     def seeds(self, recipe):
         smoke = self.plan.budget_name == "smoke"
@@ -135,24 +136,36 @@ class Lab:
         return [json.loads(line) for line in lines]
 
     def pace(self, run):
-        """Seconds for a training step, from a short run."""
+        """Seconds for a training step, as `time` found them."""
+        if not self._pace_file(run).exists():
+            raise NotRun(run)
+        return self.kept(self._pace_file(run), float)
 
-        def measure():
-            self.require(run)
-            model, settings = self._fresh(run, 0)
-            tasks, steps = self.source(run.split("@")[1]), self.timed_steps
-            clock = time.process_time if self.device == "cpu" else time.perf_counter
-            settings |= {"validation_batches": 0}
-            anydim.train(model, tasks, **settings | {"steps": 1})  # a first step loads libraries
-            start = clock()
-            anydim.train(model, tasks, **settings | {"steps": steps})
-            return (clock() - start) / steps
-
-        return self.kept(self.folder(run, 0).parent / "pace.json", measure)
+    def time(self, runs):
+        """Time the runs in turns of a few steps, since a processor's speed drifts over minutes."""
+        seconds = {}
+        for run in runs:
+            if self.wants(run) and not self._pace_file(run).exists():
+                with suppress(NotRun):
+                    self._seconds(run, 1, 0)  # a first step loads libraries
+                    seconds[run] = 0.0
+        for turn, start in enumerate(range(0, self.timed_steps, TURN)):
+            for run in seconds:
+                seconds[run] += self._seconds(run, min(TURN, self.timed_steps - start), turn)
+        for run, total in seconds.items():
+            self.kept(self._pace_file(run), partial(float, total / self.timed_steps))
 
     def sizes(self, tasks):
         task = self.source(tasks)(seeded(0))
         return {"x_dim": task.xc.shape[-1], "y_dim": task.yc.shape[-1]}
+
+    def _pace_file(self, run):
+        return self.folder(run, 0).parent / "pace.json"
+
+    def _seconds(self, run, steps, seed):
+        model, settings = self._fresh(run, seed)
+        settings |= {"steps": steps, "validation_batches": 0, "bfloat16": False}
+        return anydim.train(model, self.source(run.split("@")[1]), **settings)[-1]["seconds"]
 
     def _fresh(self, run, seed):
         """An untrained model for MODEL@TASKS, and its training settings."""

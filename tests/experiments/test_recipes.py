@@ -316,10 +316,24 @@ def test_a_picture_that_was_read_as_failing_is_drawn_again_after_longer(tmp_path
 
 def test_equal_compute_gives_a_slower_model_fewer_steps(tmp_path, monkeypatch):
     monkeypatch.setitem(SETUP["budgets"]["smoke"], "minutes", 1)
-    monkeypatch.setattr(Lab, "pace", lambda lab, run: 15 if run.startswith("cnp") else 30)
+    paces = {"cnp@rbf-1d": 15, "np@rbf-1d": 30}
+    monkeypatch.setattr(Lab, "_seconds", lambda lab, run, steps, seed: steps * paces[run])
     runner.run(Lab(SMOKE, tmp_path, tmp_path, only="^c?np@"), "leaderboard", tmp_path)
     cells = json.loads((tmp_path / "leaderboard.json").read_text())["cells"]
     assert {cell["row"]: cell["steps"] for cell in cells if "run" in cell} == {"cnp": 4, "np": 2}
+
+
+def test_a_processor_that_slows_down_halfway_slows_every_model_alike(tmp_path, monkeypatch):
+    taken = []
+
+    def seconds(lab, run, steps, seed):
+        taken.append(steps)
+        return steps * (1 if sum(taken) <= 2 + lab.timed_steps else 2)
+
+    monkeypatch.setattr(Lab, "_seconds", seconds)
+    lab, runs = Lab(CPU, tmp_path, tmp_path), ["cnp@rbf-1d", "tnp@rbf-1d"]
+    lab.time(runs)
+    assert list(map(lab.pace, runs)) == [1.5, 1.5]
 
 
 @pytest.mark.parametrize("plan", [CPU, Plan("paper")], ids=lambda plan: plan.budget_name)
