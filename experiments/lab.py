@@ -154,17 +154,18 @@ class Lab:
                 seconds[run] += self._seconds(run, min(TURN, self.timed_steps - start), turn)
         for run, total in seconds.items():
             self.kept(self._pace_file(run), partial(float, total / self.timed_steps))
+        self.commits.clear()  # each cell takes its own
 
     def sizes(self, tasks):
         task = self.source(tasks)(seeded(0))
         return {"x_dim": task.xc.shape[-1], "y_dim": task.yc.shape[-1]}
 
     def _pace_file(self, run):
-        return self.folder(run, 0).parent / "pace.json"
+        return self.folder(run, 0).parent / f"pace-{self.timed_steps}.json"
 
     def _seconds(self, run, steps, seed):
         model, settings = self._fresh(run, seed)
-        settings |= {"steps": steps, "validation_batches": 0, "bfloat16": False}
+        settings |= {"steps": steps, "validation_batches": 0, "bfloat16": False, "progress": False}
         return anydim.train(model, self.source(run.split("@")[1]), **settings)[-1]["seconds"]
 
     def _fresh(self, run, seed):

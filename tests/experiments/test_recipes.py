@@ -336,6 +336,22 @@ def test_a_processor_that_slows_down_halfway_slows_every_model_alike(tmp_path, m
     assert list(map(lab.pace, runs)) == [1.5, 1.5]
 
 
+def test_a_table_times_once_and_in_turns_the_models_that_have_data(tmp_path, monkeypatch):
+    turns = []
+
+    def seconds(lab, run, steps, seed):
+        lab.source(run.split("@")[1])
+        turns.append(run)
+        return steps / 100
+
+    monkeypatch.setattr(Lab, "_seconds", seconds)
+    for _ in range(2):
+        runner.run(Lab(CPU, tmp_path, tmp_path), "danp-table-31", tmp_path)
+    assert turns == ["tnp@rbf-1d", "tnp@rbf-2d", "danp@rbf-1d", "danp@rbf-2d"] * 11
+    cells = json.loads((tmp_path / "danp-table-31.json").read_text())["cells"]
+    assert [cell["value"] for cell in cells] == [50] * 4
+
+
 @pytest.mark.parametrize("plan", [CPU, Plan("paper")], ids=lambda plan: plan.budget_name)
 def test_danp_takes_a_baselines_steps_on_each_image_set(plan):
     both = plan.training(runner.RECIPES["danp-table-3a"]["rows"]["DANP"])
