@@ -6,7 +6,7 @@ import re
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -41,7 +41,7 @@ class Lab:
     only: str = ""
     #: If set, only this many of each run's seeds are trained and scored.
     first_seeds: int | None = None
-    #: The hardware and the commits behind the results that `kept` has given out.
+    #: The hardware and the commits behind the results that were given out.
     machines: set = field(default_factory=set)
     commits: set = field(default_factory=set)
     #: Task sources and test sets, which a process keeps from one job to the next.
@@ -120,16 +120,10 @@ class Lab:
             raise NotRun(run)
 
     def kept(self, path, compute):
-        """`compute()`'s result, from `path` if it is there. The file records what made it."""
+        """`compute()`'s result, from `path` if it is there."""
         if not path.exists():
-            record = {"commit": commit(), "hardware": hardware(self.device), "result": compute()}
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic(path) as scratch:
-                scratch.write_text(json.dumps(record))
-        record = json.loads(path.read_text())
-        self.machines.add(record.get("hardware", "unrecorded hardware"))
-        self.commits.add(record["commit"] or "unknown")
-        return record["result"]
+            self._store(path, compute())
+        return self._recall(path)
 
     def reports(self, run, seed):
         lines = (self.folder(run, seed) / "metrics.jsonl").read_text().splitlines()
@@ -139,7 +133,7 @@ class Lab:
         """Seconds for a training step, as `time` found them."""
         if not self._pace_file(run).exists():
             raise NotRun(run)
-        return self.kept(self._pace_file(run), float)
+        return self._recall(self._pace_file(run))
 
     def time(self, runs):
         """Time the runs in turns of a few steps, since a processor's speed drifts over minutes."""
@@ -153,12 +147,24 @@ class Lab:
             for run in seconds:
                 seconds[run] += self._seconds(run, min(TURN, self.timed_steps - start), turn)
         for run, total in seconds.items():
-            self.kept(self._pace_file(run), partial(float, total / self.timed_steps))
-        self.commits.clear()  # each cell takes its own
+            self._store(self._pace_file(run), total / self.timed_steps)
 
     def sizes(self, tasks):
         task = self.source(tasks)(seeded(0))
         return {"x_dim": task.xc.shape[-1], "y_dim": task.yc.shape[-1]}
+
+    def _store(self, path, result):
+        record = {"commit": commit(), "hardware": hardware(self.device), "result": result}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(path) as scratch:
+            scratch.write_text(json.dumps(record))
+
+    def _recall(self, path):
+        """A stored result. What made it is noted, for the cell or picture that rests on it."""
+        record = json.loads(path.read_text())
+        self.machines.add(record.get("hardware", "unrecorded hardware"))
+        self.commits.add(record["commit"] or "unknown")
+        return record["result"]
 
     def _pace_file(self, run):
         return self.folder(run, 0).parent / f"pace-{self.timed_steps}.json"
