@@ -83,7 +83,7 @@ def _table(lab, recipe, path, longer):
 
     fresh = {"cells": _cells(lab, recipe), "longer": []}
     for pair in failed_pairs(recipe, joined()[1]["cells"]) if longer else ():
-        fresh["longer"] += _cells(_stretched(lab), _narrowed(recipe, pair))
+        fresh["longer"] += _cells(_stretched(lab), _of_pair(recipe, pair))
     if not any(fresh.values()):
         raise NotRun("no cell")
     earlier, found = joined()
@@ -134,11 +134,11 @@ def prepare(lab, names, folder, jobs, longer=False):
         if recipe.get("kind", "scores") in ("scores", "searches") and "equal_compute" not in recipe:
             stored = results.read(folder / f"{name}.json", recipe, lab.plan) if longer else None
             failed = failed_pairs(recipe, stored["cells"]) if stored else []
-            parts = [(lab, recipe), *((_stretched(lab), _narrowed(recipe, p)) for p in failed)]
+            parts = [(lab, recipe), *((_stretched(lab), _of_pair(recipe, p)) for p in failed)]
             for its_lab, part in parts:
                 for row, title in itertools.product(part["rows"], part["columns"]):
                     if its_lab.wants(run := run_of(part, row, title)):
-                        cell = _narrowed(part, {"row": row, "than": None, "column": title})
+                        cell = _narrowed(part, [row], [title])
                         key = its_lab.plan.stretch, run.split(">")[0]
                         work.setdefault(key, []).append(cell)
     context = multiprocessing.get_context("spawn")
@@ -163,9 +163,18 @@ def _stretched(lab, stretch=LONGER):
     return replace(lab, plan=replace(lab.plan, stretch=stretch))
 
 
-def _narrowed(recipe, pair):
-    rows = {row: run for row, run in recipe["rows"].items() if row in (pair["row"], pair["than"])}
-    return recipe | {"rows": rows, "columns": {(t := pair["column"]): recipe["columns"][t]}}
+def _of_pair(recipe, pair):
+    """A pair's rows, in every column that scores the same runs: any may be the weakest later."""
+    rows = [row for row in recipe["rows"] if row in (pair["row"], pair["than"])]
+    runs = {title: [run_of(recipe, row, title) for row in rows] for title in recipe["columns"]}
+    return _narrowed(recipe, rows, [title for title in runs if runs[title] == runs[pair["column"]]])
+
+
+def _narrowed(recipe, rows, titles):
+    return recipe | {
+        "rows": {row: recipe["rows"][row] for row in rows},
+        "columns": {title: recipe["columns"][title] for title in titles},
+    }
 
 
 def _command(lab, name, found):

@@ -250,6 +250,17 @@ def test_only_a_failed_claims_weakest_pair_trains_for_longer(tmp_path, monkeypat
     assert trained == [("b", result["claims"][1]["weakest"]["column"])]
 
 
+def test_a_longer_run_is_scored_in_every_column_that_it_serves(tmp_path, monkeypatch):
+    columns = {metric: {"test": "sines", "metric": metric} for metric in ("mae", "rmse")}
+    claims = [{"text": "fails", "row": "a", "than": [-99], "columns": ["mae"]}]
+    recipe = {"title": "Duel", "rows": {"a": "cnp@{}"}, "claims": claims}
+    recipe["columns"] = columns | {"GP": "rbf-1d"}
+    monkeypatch.setitem(runner.RECIPES, "duel", recipe)
+    runner.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path, longer=True)
+    result = stored.read(tmp_path / "duel.json", recipe)
+    assert [cell["column"] for cell in result["longer"] if "run" in cell] == ["mae", "rmse"]
+
+
 def test_longer_fine_tuning_is_judged_as_often_and_waits_longer(tmp_path, monkeypatch):
     monkeypatch.setitem(SETUP["budgets"]["smoke"]["steps"], "tuning", 60)
     asked = []
