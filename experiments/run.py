@@ -147,6 +147,7 @@ def prepare(lab, names, folder, jobs, longer=False):
 
 
 def _prepare(lab, key, parts):
+    commit()  # as in `main`, which a spawned process does not run
     for part in parts:
         _cells(_stretched(lab, key[0]), part)
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -261,6 +262,14 @@ def test_a_longer_run_is_scored_in_every_column_that_it_serves(tmp_path, monkeyp
     assert [cell["column"] for cell in result["longer"] if "run" in cell] == ["mae", "rmse"]
 
 
+@pytest.mark.parametrize("pair", [{"row": "a", "than": "b"}, {"row": "b", "than": "a"}])
+def test_a_longer_pair_skips_the_columns_where_either_row_is_another_run(pair):
+    columns = {"sines": "sines", "MAE": {"test": "sines", "metric": "mae"}, "GP": "rbf-1d"}
+    recipe = {"rows": {"a": "cnp@sines", "b": "np@{}", "c": "anp@{}"}, "columns": columns}
+    part = runner._of_pair(recipe, pair | {"column": "sines"})
+    assert (list(part["rows"]), list(part["columns"])) == (["a", "b"], ["sines", "MAE"])
+
+
 def test_longer_fine_tuning_is_judged_as_often_and_waits_longer(tmp_path, monkeypatch):
     monkeypatch.setitem(SETUP["budgets"]["smoke"]["steps"], "tuning", 60)
     asked = []
@@ -477,3 +486,18 @@ def test_jobs_train_the_longer_runs_too(duel, tmp_path):
     runner.run(replace(lab, only="^$"), "duel", tmp_path, longer=True)
     result = stored.read(tmp_path / "duel.json", duel["duel"])
     assert [cell["steps"] for cell in result["longer"]] == [8]
+
+
+def test_a_job_names_the_commit_that_it_started_from(tmp_path, monkeypatch):
+    def train_while_head_moves(*arguments, **settings):
+        heads.append("later")
+        train(*arguments, **settings)
+
+    heads, train, commit = ["start"], anydim.train, cache(lambda: heads[-1])
+    monkeypatch.setattr("lab.commit", commit)
+    monkeypatch.setattr(runner, "commit", commit)
+    monkeypatch.setattr(anydim, "train", train_while_head_moves)
+    recipe = {"rows": {"a": "cnp@{}"}, "columns": {"sines": "sines"}}
+    runner._prepare(Lab(SMOKE, tmp_path, tmp_path), (1, "cnp@sines"), [recipe])
+    (record,) = tmp_path.rglob("trained-on.json")
+    assert json.loads(record.read_text())["commit"] == "start"
