@@ -127,7 +127,6 @@ def _section(name, recipe, result):
     facts[0] += f"; {_span(steps)} steps." if steps else "."
     if _superseded(recipe, result):
         facts.append("**This is from an earlier set-up, and supports no verdict.**")
-        facts.append(recipe.get("superseded", ""))
     parts = [result, *cells, *(result["longer"] if cells else ())]
     if any(DIRTY in part.get("commit", "") for part in parts):
         facts.append("Uncommitted code made some or all of it, so a rerun may differ.")
