@@ -13,7 +13,7 @@ import run as runner
 from claims import judge
 from comparisons import _blind, swap_cost
 from icu import Pressure, read_vitals
-from lab import Lab, NotRun
+from lab import DIRTY, Lab, NotRun
 from PIL import Image
 from plan import HERE, SETUP, Plan, run_of
 from publish import MARKER, page
@@ -86,6 +86,12 @@ def test_every_recipe_runs_whole_and_nothing_finished_runs_again(tmp_path, rng, 
 def test_the_docs_show_the_committed_results():
     generated = (HERE.parent / "docs/papers.md").read_text().partition(MARKER)[2]
     assert generated == page(runner.RECIPES, runner.RESULTS)
+
+
+def test_the_committed_results_come_from_committed_code():
+    results = {path.stem: path.read_text() for path in runner.RESULTS.glob("*.json")}
+    assert results
+    assert [name for name, text in results.items() if DIRTY in text] == []
 
 
 def test_the_committed_verdicts_follow_from_the_committed_cells():
