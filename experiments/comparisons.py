@@ -27,7 +27,7 @@ def scores(lab, recipe):
     cells = {}
     for row, title in places(lab, recipe):
         run, column = run_of(recipe, row, title), column_of(recipe, title)
-        metric, how = column.get("metric", "target_ll"), lab.plan.testing(recipe, column["test"])
+        metric, how = column.get("metric", "target_ll"), lab.plan.testing(recipe, column)
         with suppress(NotRun):
             found = lab.by_seed(recipe, partial(_scored, lab, run, how=how))
             own, last = np.array([one["model"][metric] for one in found]), lab.reports(run, 0)[-1]

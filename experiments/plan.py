@@ -126,15 +126,16 @@ class Plan:
             "minutes": self.minutes,
         }
 
-    def testing(self, recipe, test):
+    def testing(self, recipe, column):
         """The tasks and the score of a column, which are the same for every row."""
-        specs, entries = self.specs(test, True), self.entries(test)
+        specs, entries = self.specs(column["test"], True), self.entries(column["test"])
         size, samples = _size(entries), self.budget.get("samples")
         if specs[0].get("counts") == "anp-test":
             size, samples = "grid", self.budget.get("grid_samples", samples)
         batches = self.budget["test_batches"][entries[0].get("batches", size)]
         how = {"batches": batches, "samples": samples, "likelihood": "paper"}
-        how |= self._at_budget(recipe.get("scoring", {}))
+        for table in (recipe, column):
+            how |= self._at_budget(table.get("scoring", {}))
         if batch_size := how.pop("batch_size", None):
             specs = [spec | {"batch_size": batch_size} for spec in specs]
         return how | {"tasks": specs}
@@ -147,7 +148,7 @@ class Plan:
         trained = plan.training(run_of(recipe, row, title)) if row in recipe["rows"] else None
         if "problem" in column:
             return fingerprint(trained, column["problem"], plan.searching(column))
-        return fingerprint(trained, plan.testing(recipe, column["test"]), column.get("metric"))
+        return fingerprint(trained, plan.testing(recipe, column), column.get("metric"))
 
     def searching(self, column):
         how = self.budget["searches"] | {"tasks": self.specs(column["train"], True)}

@@ -174,6 +174,13 @@ def test_fine_tuning_sees_the_papers_160_tasks_and_is_stretched_too():
         assert how["settings"]["steps"] == 4 * CPU.budget["steps"]["tuning"]
 
 
+def test_a_columns_scoring_overrides_its_recipes_at_that_budget_alone():
+    recipe = {"scoring": {"batches": 80, "samples": 5}}
+    column = {"test": "rbf-2d", "scoring": {"cpu": {"batches": 40}}}
+    found = [plan.testing(recipe, column) for plan in (CPU, SMOKE)]
+    assert [(how["batches"], how["samples"]) for how in found] == [(40, 5), (80, 5)]
+
+
 def test_a_figure_names_the_machine_that_trained_its_model(tmp_path, monkeypatch):
     for machine in ("first", "second"):
         monkeypatch.setattr("lab.hardware", lambda device, name=machine: name)
