@@ -29,7 +29,8 @@ def scores(lab, recipe):
         run, column = run_of(recipe, row, title), column_of(recipe, title)
         metric, how = column.get("metric", "target_ll"), lab.plan.testing(recipe, column)
         with suppress(NotRun):
-            found = lab.by_seed(recipe, partial(_scored, lab, run, how=how))
+            measure = _swapped if metric == "swap_cost" else _scored
+            found = lab.by_seed(recipe, partial(measure, lab, run, how=how))
             own, last = np.array([one["model"][metric] for one in found]), lab.reports(run, 0)[-1]
             cell = summary(own) | {"run": run, "batches": own.shape[1], "steps": last["step"]}
             cell |= {"seeds": list(range(len(found))), "commit": lab.take_commits()}
@@ -68,9 +69,7 @@ def places(lab, recipe):
 def _scored(lab, run, seed, how):
     """Each metric with each test batch left out in turn, from which its standard error follows."""
 
-    def compute():
-        lab.require(run, seed)
-        model, tasks = lab.model(run, seed), lab.test_tasks(how)
+    def compute(model, tasks):
         options = {key: how[key] for key in ("samples", "likelihood", "context") if key in how}
         own = _lists(anydim.score(model, tasks, **options))
         result = {"model": own, "parameters": sum(p.numel() for p in model.parameters())}
@@ -79,11 +78,26 @@ def _scored(lab, run, seed, how):
             result |= lab.kept(lab.home / name, lambda: _references(tasks, model.min_std))
         if "std_above" in how:
             own["std_ratio"] = std_ratio(model, tasks, how["std_above"])
-        if how["tasks"][0].get("counts") == "anp-test" and model.options.get("local_latents"):
-            own["swap_cost"] = _left_out([swap_cost(model, task) for task in tasks])
         return result
 
-    result = lab.kept(lab.folder(run, seed) / f"scores-{fingerprint(how)}.json", compute)
+    return _kept(lab, run, seed, how, "scores", compute)
+
+
+def _swapped(lab, run, seed, how):
+    def compute(model, tasks):
+        return {"model": {"swap_cost": _left_out([swap_cost(model, task) for task in tasks])}}
+
+    return _kept(lab, run, seed, how, "swaps", compute)
+
+
+def _kept(lab, run, seed, how, name, compute):
+    """`compute(model, tasks)`, made once and kept in the run's folder."""
+
+    def make():
+        lab.require(run, seed)
+        return compute(lab.model(run, seed), lab.test_tasks(how))
+
+    result = lab.kept(lab.folder(run, seed) / f"{name}-{fingerprint(how)}.json", make)
     lab.credit(run, seed)
     return result
 
