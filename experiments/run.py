@@ -20,7 +20,7 @@ import results
 import torch
 from claims import NOT_HELD, failed_pairs
 from lab import Lab, NotRun, commit, hardware
-from plan import HERE, LONGER, SETUP, Plan, run_of
+from plan import HERE, LONGER, REFERENCES, SETUP, Plan, run_of
 from publish import publish
 from searches import regret_figure, searches
 
@@ -87,6 +87,7 @@ def _table(lab, recipe, path, longer):
     if not any(fresh.values()):
         raise NotRun("no cell")
     earlier, found = joined()
+    found["longer"] = behind_verdicts(recipe, found["cells"], found["longer"])
     if any(cell not in fresh[key] for key in found for cell in found[key]):
         lab.machines.update(earlier["hardware"].split(" and "))
     if recipe.get("kind") == "searches":
@@ -169,6 +170,15 @@ def _of_pair(recipe, pair):
     rows = [row for row in recipe["rows"] if row in (pair["row"], pair["than"])]
     runs = {title: [run_of(recipe, row, title) for row in rows] for title in recipe["columns"]}
     return _narrowed(recipe, rows, [title for title in runs if runs[title] == runs[pair["column"]]])
+
+
+def behind_verdicts(recipe, cells, longer):
+    """The longer cells that a rerun would make: a pair may no longer be the weakest."""
+    places = set()
+    for pair in failed_pairs(recipe, cells):
+        part = _of_pair(recipe, pair)
+        places.update(itertools.product([*part["rows"], *REFERENCES], part["columns"]))
+    return [cell for cell in longer if (cell["row"], cell["column"]) in places]
 
 
 def _narrowed(recipe, rows, titles):

@@ -102,6 +102,8 @@ def test_the_committed_verdicts_follow_from_the_committed_cells():
     assert tables
     for name, table in tables.items():
         assert table["claims"] == judge(runner.RECIPES[name], table["cells"], table["longer"]), name
+        kept = runner.behind_verdicts(runner.RECIPES[name], table["cells"], table["longer"])
+        assert kept == table["longer"], name
 
 
 def test_a_table_keeps_the_cells_that_another_machine_filled(tmp_path, monkeypatch):
@@ -250,6 +252,16 @@ def test_a_longer_run_joins_a_table_that_another_machine_filled(duel, tmp_path):
     assert result["cells"] == [usual]
     assert [cell["steps"] for cell in result["longer"]] == [8]
     assert not here.folder(usual["run"], 0).exists()
+
+
+def test_a_longer_run_goes_when_its_claim_no_longer_fails(duel, tmp_path):
+    lab = Lab(SMOKE, tmp_path, tmp_path)
+    runner.run(lab, "duel", tmp_path, longer=True)
+    duel["duel"]["claims"].pop()
+    runner.run(lab, "duel", tmp_path)
+    result = json.loads((tmp_path / "duel.json").read_text())
+    assert result["longer"] == []
+    assert "--longer" not in result["command"]
 
 
 def test_only_a_failed_claims_weakest_pair_trains_for_longer(tmp_path, monkeypatch):
