@@ -7,9 +7,10 @@ Blocks of neighbours show the short length scales and the noise; random blocks s
 import torch
 from torch import Tensor
 
+from anydim.gp.likelihoods import Censored
 from anydim.models.kernel_danp.context import Context
 from anydim.models.kernel_danp.diagnostics import gradient_terms
-from anydim.models.kernel_danp.fitted import LEAST, MOST
+from anydim.models.kernel_danp.fitted import LEAST, MOST, FittedGP
 from anydim.models.kernel_danp.hypernetwork import Settle
 from anydim.models.kernel_danp.hyperparameters import Hyperparameters
 from anydim.models.kernel_danp.sampling import MOST_UNSAMPLED, Ranking, Sample
@@ -19,6 +20,7 @@ _BLOCK, _FEWEST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 192, 32, 48, 64
 _RATE, _MOMENTUM, _MEMORY = 0.25, 0.7, 0.95
 _NEGLIGIBLE = 0.1  # nats: a gradient below this hardly moves its hyperparameter
 _CANDIDATES = 20_000  # rows among which neighbours are sought
+_EP_SWEEPS = 3
 
 
 def polished(
@@ -35,7 +37,7 @@ def polished(
             block = ranking.random(_BLOCK, step)
         else:
             block = _neighbours(pool, points, step, hyper, context.categorical)
-        fit, cost = gradient_terms(settle(context.observations(block), hyper))
+        fit, cost = gradient_terms(_converged(settle(context.observations(block), hyper)))
         mean.lerp_(fit - cost, 1 - _MOMENTUM)
         square.lerp_((fit - cost).square(), 1 - _MEMORY)
         size = (square / (1 - _MEMORY**step)).sqrt() + _NEGLIGIBLE
@@ -44,6 +46,18 @@ def polished(
         task, columns = values.tensor_split([hyper.task.shape[1]], 1)
         hyper = hyper._replace(task=task, columns=columns.view_as(hyper.columns))
     return hyper
+
+
+def _converged(gp: FittedGP) -> FittedGP:
+    """Run more sweeps of expectation propagation, if any row is censored.
+
+    The gradient holds the sites fixed, which is right only at EP's fixed point. Short of it the
+    gradient asks for less noise, under which EP converges more slowly still, so the ascent would
+    run away.
+    """
+    for _ in range(_EP_SWEEPS if isinstance(gp.data.views.likelihood, Censored) else 0):
+        gp = FittedGP(gp.data, gp.hyper, gp.posterior.cavity, gp.data.jitter, gp.prior)
+    return gp
 
 
 def _neighbours(
