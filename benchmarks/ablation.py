@@ -11,7 +11,7 @@ from peers import one_core
 
 from anydim.models.kernel_danp.answers import gaussian
 from anydim.models.kernel_danp.spread import Spread
-from anydim.tables.fitting import load_for_tables
+from anydim.tables.model import load_for_tables
 
 
 def without(model):
@@ -47,7 +47,7 @@ def main():
     runs, problems = PeerRuns(args.cache), list(sweep.splits(args.data / "sweep", args.quick))
     model, rows = load_for_tables(args.model), {}
     for part, patch in without(model).items():
-        with patch, mock.patch("anydim.tables.settings.load_for_tables", return_value=model):
+        with patch, mock.patch("anydim.tables.model.load_for_tables", return_value=model):
             cells = [sweep.run_cell(args.model, runs, *data) for _, _, *data in problems]
         rows[part] = sweep.summarise(pd.DataFrame(cells)).loc["all"]
     print(pd.DataFrame(rows).T.round(3).to_string())

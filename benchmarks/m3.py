@@ -14,8 +14,8 @@ import pandas as pd
 from harness import parser_for
 from peers import one_core
 
-from anydim.tables.forecasting import History
-from anydim.tables.settings import Settings
+from anydim.forecasting.forecasts import SeriesHistory
+from anydim.tables.model import TableOptions
 
 PERIODS = {"yearly": ("YS", 1), "quarterly": ("QS", 4), "monthly": ("MS", 12)}
 DECILES = np.arange(1, 10) / 10
@@ -38,7 +38,9 @@ def ours(pasts, step, horizon, model):
         for n, y in enumerate(pasts)
     )
     start = time.process_time()
-    result = History.of(frame, "t", "y", "id").forecast(horizon, Settings(model, separate=True))
+    result = SeriesHistory.of(frame, "t", "y", "id").forecast(
+        horizon, TableOptions(model, separate=True)
+    )
     quantiles = result.prediction.quantile(DECILES).reshape(len(DECILES), len(pasts), horizon)
     return quantiles, time.process_time() - start
 

@@ -17,7 +17,7 @@ from rich.progress import track
 from anydim import AnydimError
 from anydim.files.problem import Roles, read_problem
 from anydim.files.table import Reading, read_table
-from anydim.tables.columns import describe, encode
+from anydim.tables.encoding.columns import describe, encode
 
 WRITERS = {".csv": pd.DataFrame.to_csv, ".xlsx": pd.DataFrame.to_excel}
 

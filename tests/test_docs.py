@@ -1,4 +1,7 @@
-"""The manual's commands and snippets, each page in order in a folder of its own."""
+"""The manual's commands and snippets, each page in order in a folder of its own.
+
+`released/examples/` holds those of release 86912f5, which must keep working.
+"""
 
 import re
 import shlex
@@ -14,13 +17,39 @@ from anydim.models import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests/released/examples").glob("*.md"))
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHORTER = {"train": ["--steps", "4"], "score": ["--batches", "2"]}
 
 
-def runnable(page):
-    blocks = BLOCK.findall(page.read_text())
-    return [block for block in blocks if block[0] in ("sh", "python", "toml")]
+def examples(page):
+    """The page's (kind, code) pairs. The kind is "anydim", "python" or the name of a file."""
+    found = []
+    for language, file, code in BLOCK.findall(page.read_text()):
+        if file or language == "python":
+            found.append((file or language, code))
+        elif language == "sh":
+            lines = map(shlex.split, code.replace("\\\n", "").splitlines())
+            found += [("anydim", words[1:]) for words in lines if words[:1] == ["anydim"]]
+    return found
+
+
+def not_covered(released, current):
+    """The released examples that are not current, with the earlier ones that they may build on."""
+    chosen = []
+    for kind, code in reversed(released):
+        leaves_something = kind != "anydim" or {"--out", "--save"} & set(code)
+        if (kind, code) not in current or (chosen and leaves_something):
+            chosen.insert(0, (kind, code))
+    return chosen
+
+
+def walks():
+    """Each page's examples, then whatever a released page had that no page has today."""
+    found = {page.stem: examples(page) for page in PAGES}
+    current = [example for each in found.values() for example in each]
+    found |= {f"released-{page.stem}": not_covered(examples(page), current) for page in RELEASED}
+    return [pytest.param(each, id=name) for name, each in found.items() if each]
 
 
 def anchor_of(heading):
@@ -28,23 +57,29 @@ def anchor_of(heading):
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.stem)
-def test_a_page_runs(page, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("walk", walks())
+def test_a_page_runs(walk, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(training, "HELD_OUT_BATCHES", 3)
     monkeypatch.setattr(registry, "ARCHITECTURES", dict(registry.ARCHITECTURES))
     names = {}
-    for language, file, code in runnable(page):
-        if file:
-            Path(file).write_text(code)
-        elif language == "python":
+    for kind, code in walk:
+        if kind == "anydim":
+            assert cli(*code, *SHORTER.get(code[0], ())).out or "--out" in code
+        elif kind == "python":
             exec(code.replace("steps=1600", "steps=4"), names)
         else:
-            for program, command, *flags in map(shlex.split, code.replace("\\\n", "").splitlines()):
-                if program == "anydim":
-                    result = cli(command, *flags, *SHORTER.get(command, ()))
-                    assert result.out or "--out" in flags
+            Path(kind).write_text(code)
+
+
+def test_a_released_example_that_leaves_the_manual_still_runs_with_what_it_needs():
+    released = examples(ROOT / "tests/released/examples/tables.md")
+    dropped = ("anydim", ["predict", "examples/penguins.csv", "--model", "penguin-fit"])
+    *before, last = not_covered(released, [each for each in released if each != dropped])
+    assert last == dropped and before[-1][1][-2:] == ["--save", "penguin-fit"]
+    assert not any(code[0] == "evaluate" for _, code in before)
+    assert not not_covered(released, released)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

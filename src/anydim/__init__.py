@@ -18,15 +18,15 @@ if TYPE_CHECKING:
     from anydim.estimators.classifier import Classifier
     from anydim.estimators.imputer import Imputer
     from anydim.estimators.regressor import Regressor
-    from anydim.estimators.validation import evaluate
+    from anydim.evaluation.validation import evaluate
     from anydim.families.training import train_family
+    from anydim.forecasting.forecasts import backtest, forecast
     from anydim.images.completion import complete
     from anydim.models.registry import build, register
     from anydim.optimize.constraints import AtMost, Constraint
     from anydim.optimize.optimizer import Optimizer
     from anydim.optimize.space import Choice, Integer, Real
     from anydim.saving import load, save
-    from anydim.tables.forecasting import backtest, forecast
     from anydim.training.contract import check_model
     from anydim.training.finetune import adapt
     from anydim.training.loop import train
@@ -87,13 +87,13 @@ _HOMES = {
     "Regressor": "estimators.regressor",
     "Task": "core.task",
     "adapt": "training.finetune",
-    "backtest": "tables.forecasting",
+    "backtest": "forecasting.forecasts",
     "build": "models.registry",
     "check_model": "training.contract",
     "compare": "training.scoring",
     "complete": "images.completion",
-    "evaluate": "estimators.validation",
-    "forecast": "tables.forecasting",
+    "evaluate": "evaluation.validation",
+    "forecast": "forecasting.forecasts",
     "load": "saving",
     "register": "models.registry",
     "save": "saving",

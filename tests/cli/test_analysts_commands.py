@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import anydim
+from anydim.tables.model import TableModel
 
 
 @pytest.fixture
@@ -111,6 +112,21 @@ def test_a_saved_estimator_answers_a_file_with_no_labels(cli, trial, target):
     assert len(anydim.load("fit").predict(pd.DataFrame({"<b>x</b>": [5], "heat": [0.5]}))) == 1
     Path("grams.csv").write_text("<b>x</b>,heat\n2 g,0.5\n")
     assert "'2 g'" in cli("predict grams.csv --model fit", status=2).err
+
+
+@pytest.mark.parametrize("target", ["gain", "good"])
+def test_save_keeps_the_one_fit_that_predicted(cli, trial, target, monkeypatch):
+    trial.assign(**{target: trial[target][3:]}).to_csv("trial.csv", index=False)
+    fits, fit = [], TableModel.__init__
+    monkeypatch.setattr(TableModel, "__init__", lambda *given: fits.append(fit(*given)))
+    printed = cli(f"predict trial.csv -t {target} --group site --save fit").table
+    assert len(fits) == 1
+    assert cli("predict trial.csv --model fit").table[:3].iloc[:, 5:].equals(printed.iloc[:, 5:])
+
+
+def test_save_keeps_an_input_that_the_queries_lack(cli, trial):
+    cli("predict trial.csv -t gain --ignore good --at heat=0.5 --save fit")
+    assert list(anydim.load("fit").feature_names_in_) == list(trial)[:3]
 
 
 def test_an_estimator_saved_in_python_answers_a_file(cli, trial):

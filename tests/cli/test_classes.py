@@ -58,12 +58,30 @@ def test_numbers_are_classes_only_when_named_so(cli, graded):
     assert "'6O.1'" in cli("predict typo.csv -t yield", status=2).err
 
 
-def test_yes_and_no_are_a_number_and_two_classes(cli, graded):
+def test_yes_and_no_are_two_classes_whose_mean_is_the_probability_of_yes(cli, graded):
     table = cli("predict runs.csv -t worked --features temp,solvent").table
-    assert list(table)[-4:] == ["worked_upper", "worked_predicted", "worked_p_No", "worked_p_Yes"]
+    X = graded[["temp", "solvent"]]
+    expected = Classifier().fit(X, graded.worked).predict_proba(X[30:])
+    added = "mean", "std", "lower", "upper", "predicted", "p_No", "p_Yes"
+    assert list(table) == [*graded, *(f"worked_{name}" for name in added)]
+    assert_allclose(table[["worked_p_No", "worked_p_Yes"]], expected, rtol=1e-5)
     assert_allclose(table.worked_p_Yes, table.worked_mean, atol=1e-3)
     assert_allclose(table.worked_std**2, table.worked_p_Yes * table.worked_p_No, atol=1e-3)
+    assert (table.worked_lower == 1).equals(table.worked_p_Yes > 0.95)
+    assert (table.worked_upper == 1).equals(table.worked_p_Yes > 0.05)
     assert (table.worked_predicted == "Yes").equals(table.worked_p_Yes > 0.5)
+
+
+def test_evaluate_scores_the_model_that_predict_runs(cli, graded):
+    """With ten labelled rows, each fold of the cross-validation is one row."""
+    rows, flags, errors = graded[:10], "-t worked --features temp,solvent", []
+    for line in rows.index:
+        rows.assign(worked=rows.worked.mask(rows.index == line)).to_csv("one.csv", index=False)
+        yes = cli(f"predict one.csv {flags}").table.worked_p_Yes[0]
+        errors.append(2 * (yes - (rows.worked[line] == "Yes")) ** 2)
+    rows.to_csv("all.csv", index=False)
+    scores = json.loads(cli(f"evaluate all.csv {flags} --json").out)["targets"]["worked"]["scores"]
+    assert scores["anydim"]["brier"] == pytest.approx(np.mean(errors), rel=1e-4)
 
 
 @pytest.mark.parametrize("flags", ["--features temp,dose", "--features temp --group solvent"])
@@ -91,7 +109,7 @@ def test_the_report_on_classes_counts_every_row_and_keeps_text_as_text(cli, grad
     scores = found["grade"]["scores"]
     assert found["grade"]["predictable"]
     assert scores["anydim"]["brier"] < 0.7 * scores["frequencies"]["brier"]
-    assert {"brier", "accuracy", "rmse", "crps"} <= found["worked"]["scores"]["anydim"].keys()
+    assert found["worked"]["scores"]["anydim"].keys() == scores["anydim"].keys()
 
     page = Path("page.html").read_text()
     assert "<b>" not in page and "&lt;b&gt;v1.2" in page
@@ -117,6 +135,8 @@ def test_a_noise_column_is_each_rows_noise_and_no_input(cli, runs):
     ("command", "message"),
     [
         ("predict runs.csv -t grade --samples 2", "--samples is for numbers, and 'grade'"),
+        ("predict runs.csv -t worked --samples 2", "--samples is for numbers, and 'worked'"),
+        ("predict runs.csv -t grade -t yield --save fit", "--save keeps one estimator"),
         ("predict runs.csv -t grade --noise-free", "--noise-free is for numbers"),
         ("predict runs.csv -t grade -t yield --bounds grade=0:1", "--bounds is for numbers"),
         ("evaluate runs.csv -t grade --noise-column dose", "--noise-column is for numbers"),

@@ -138,11 +138,17 @@ def test_a_mistake_gets_one_line(cli, blanked, tmp_path, arguments, message):
     assert message in cli(f"predict {arguments}", status=2).err
 
 
+def test_the_results_follow_the_files_own_columns(cli, runs):
+    runs.assign(**{"yield": runs["yield"][:35]}).to_csv("runs.csv", index=False)
+    added = [f"yield_{name}" for name in ("mean", "std", "lower", "upper", "sample_1")]
+    assert list(cli("predict runs.csv --target yield --samples 1").table) == [*runs, *added]
+
+
 def test_ctrl_c_ends_quietly(cli, blanked, monkeypatch, capsys):
     from anydim.cli.main import run
 
     monkeypatch.setattr(
-        "anydim.tables.settings.Settings.fit_numbers",
+        "anydim.tables.model.TableModel.__init__",
         lambda *_: (_ for _ in ()).throw(KeyboardInterrupt),
     )
     assert run(["predict", "runs.csv", "-t", "yield"]) == 130

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
 from anydim import Classifier, Regressor
-from anydim.tables.explaining import BASELINE, interactions
+from anydim.explaining.attribution import BASELINE, interactions
 
 
 def test_friedmans_function_is_taken_apart():
@@ -17,7 +17,7 @@ def test_friedmans_function_is_taken_apart():
     assert set(effects.nlargest(5).index) == set("01234")
     assert effects[5:].sum() < 0.05 * effects.sum()
     assert np.polyfit(X[200:, 3], values["3"], 1)[0] == pytest.approx(10, abs=1)
-    pairs = interactions(fitted._table)
+    pairs = interactions(fitted._model)
     assert pairs[pairs > 0.01].index.tolist() == [("0", "1")]
 
 

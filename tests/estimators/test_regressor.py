@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import anydim
 from anydim import AnydimError, Notice, Regressor
 from anydim.gp.solvers import ExactPosterior
-from anydim.tables.conditioning import Conditioner
+from anydim.tables.batching import Contexts
 
 
 @parametrize_with_checks([Regressor()])
@@ -109,18 +109,18 @@ def test_a_prediction_is_a_frame_prints_and_pickles(runs):
 
 @pytest.mark.parametrize("separate", [False, True])
 def test_workers_share_the_work_and_change_no_answer(rng, monkeypatch, separate):
-    monkeypatch.setattr("anydim.tables.conditioning._BUDGET", 2000)
+    monkeypatch.setattr("anydim.tables.batching._BUDGET", 2000)
     x, groups = rng.random((200, 1)), np.arange(200) % 4
     fitted = Regressor(separate=separate).fit(x[:40], np.sin(5 * x[:40, 0]), groups[:40])
     expected = fitted.predict(x, return_std=True, groups=groups)
 
-    threads, predict = set(), Conditioner.predict
+    threads, predict = set(), Contexts._parts
 
     def watched(*arguments):
         threads.add(threading.get_ident())
         return predict(*arguments)
 
-    monkeypatch.setattr(Conditioner, "predict", watched)
+    monkeypatch.setattr(Contexts, "_parts", watched)
     shared = fitted.set_params(n_jobs=2).predict(x, return_std=True, groups=groups)
     assert_allclose(shared, expected, rtol=1e-12)
     assert len(threads) == 2
@@ -128,7 +128,7 @@ def test_workers_share_the_work_and_change_no_answer(rng, monkeypatch, separate)
 
 def test_a_dask_cluster_gives_the_same_answers(rng, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("anydim.tables.conditioning._BUDGET", 2000)
+    monkeypatch.setattr("anydim.tables.batching._BUDGET", 2000)
     x, groups = rng.random((60, 1)), np.arange(60) % 4
     fitted = Regressor(separate=True).fit(x[:40], np.sin(5 * x[:40, 0]), groups[:40])
     expected = fitted.predict(x, return_std=True, groups=groups)
@@ -200,8 +200,8 @@ def test_a_known_noise_level_is_used(rng):
 @pytest.mark.parametrize("layout", ["exact", "grouped", "local"])
 def test_a_known_noise_for_each_row_says_which_rows_to_believe(rng, monkeypatch, layout):
     if layout == "local":
-        monkeypatch.setattr("anydim.tables.contexts.EXACT_ROWS", 50)
-        monkeypatch.setattr("anydim.tables.contexts.LOCAL_ROWS", 40)
+        monkeypatch.setattr("anydim.tables.batching.EXACT_ROWS", 50)
+        monkeypatch.setattr("anydim.tables.batching.LOCAL_ROWS", 40)
     x, groups = rng.random((81, 1)), np.arange(81) % 2 if layout == "grouped" else None
     truth, noise = np.sin(5 * x[:, 0]), rng.choice([0.02, 2], 81)
     y = truth + noise * rng.normal(size=81)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from anydim import AnydimError, Notice
 from anydim.files.problem import read_queries
 from anydim.files.table import Reading, read_table
-from anydim.tables.columns import as_frame, describe, encode
-from anydim.tables.outputs import output_frame
+from anydim.tables.encoding.columns import as_frame, describe, encode
+from anydim.tables.encoding.targets import output_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::anydim.Notice")
 

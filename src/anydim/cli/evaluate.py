@@ -1,6 +1,7 @@
 """anydim evaluate"""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from anydim.cli.console import print_table, say
 from anydim.core.errors import AnydimError
 
 if TYPE_CHECKING:
-    from anydim.estimators.studies import Study
+    from anydim.evaluation.result import Evaluation
 
 
 def evaluate(
@@ -75,57 +76,56 @@ def evaluate(
     )
     say(problem.summary())
 
-    from anydim.estimators.regressor import Regressor
-    from anydim.estimators.studies import study
-    from anydim.tables.filling import settings_for
+    from anydim.answers import split_targets
+    from anydim.cli.table_options import table_options
+    from anydim.evaluation import validation
 
-    studies = study(
-        problem,
-        Regressor(
-            **vars(
-                settings_for(problem.numbers, model, bounds, noise, separate, seed, device, jobs)
-            )
-        ),
-        both_ways=as_json,
-        context=3 if context is None else context,
-        forecast=forecast and problem.input(forecast),
-        known=[problem.input(name) for name in table.columns(known)],
-        level=interval,
-        seed=seed,
-    )
-    suited = {name: found[-1] for name, found in studies.items()}
+    settings = table_options(problem, bounds, noise, model=model, device=device, separate=separate)
+    settings = replace(settings, random_state=seed, n_jobs=jobs)
+    found: dict[str, Evaluation] = {}
+    for part in split_targets(problem):
+        evaluation = validation.evaluate(
+            part.X,
+            part.y,
+            settings.for_problem(part),
+            groups=part.groups,
+            context=3 if context is None else context,
+            split_by=part.units,
+            forecast=forecast and problem.input(forecast),
+            known=[problem.input(name) for name in table.columns(known)],
+            level=interval,
+            seed=seed,
+            noise=part.noise,
+        )
+        found |= dict.fromkeys(evaluation.targets, evaluation)
+    found = {name: found[name] for name in problem.y.columns if name in found}
     if as_json:
-        echo(json.dumps(_as_json(studies, interval), indent=2))
+        echo(json.dumps(_as_json(found, interval), indent=2))
     else:
-        _print(suited)
+        _print(found)
     if report:
         from anydim.report.page import write_report
 
-        write_report(report, problem, suited)
+        write_report(report, problem, settings, found)
         say(f"wrote {report}")
 
 
-def _as_json(studies: dict[str, list["Study"]], level: float) -> dict[str, Any]:
-    targets = {}
-    for target, found in studies.items():
-        scores: dict[str, dict[str, Any]] = {}
-        for _, evaluation in found:
-            for method, values in evaluation.scores(target).iterrows():
-                own = {name: None if value != value else value for name, value in values.items()}
-                scores[method] = scores.get(method, {}) | own
-        targets[target] = {
+def _as_json(found: dict[str, "Evaluation"], level: float) -> dict[str, Any]:
+    targets = {
+        target: {
             "rows": len(evaluation.of(target)),
             "predictable": evaluation.predictable(target),
             "verdict": evaluation.verdict(target),
-            "scores": scores,
+            "scores": evaluation.scores(target).replace({float("nan"): None}).to_dict("index"),
         }
-    scheme = next(iter(studies.values()))[0].evaluation.scheme
-    return {"scheme": scheme, "interval": level, "targets": targets}
+        for target, evaluation in found.items()
+    }
+    return {"scheme": next(iter(found.values())).scheme, "interval": level, "targets": targets}
 
 
-def _print(studies: dict[str, "Study"]) -> None:
+def _print(found: dict[str, "Evaluation"]) -> None:
     scheme = None
-    for target, (_, evaluation) in studies.items():
+    for target, evaluation in found.items():
         if evaluation.scheme != scheme:
             echo("\n" * bool(scheme) + f"{evaluation.scheme}.")
             scheme = evaluation.scheme

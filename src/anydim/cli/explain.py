@@ -10,7 +10,7 @@ from anydim.cli import options
 from anydim.cli.console import print_table, say
 
 if TYPE_CHECKING:
-    from anydim.tables.explanations import Explanation
+    from anydim.explaining.explanations import Explanation
 
 _MOST_INPUTS, _MOST_ROWS, _REASONS = 20, 20, 3
 
@@ -60,10 +60,10 @@ def explain(
             say("each target is explained by the inputs alone; predict uses a row's others too")
     say(problem.summary())
 
-    from anydim.tables import explanations
-    from anydim.tables.filling import settings_for
+    from anydim.cli.table_options import table_options
+    from anydim.explaining import explanations
 
-    settings = settings_for(problem.numbers, model, None, None, False, seed, device, jobs)
+    settings = table_options(problem, model=model, device=device, random_state=seed, n_jobs=jobs)
     found = [explanations.explain(problem, queries, name, settings) for name in problem.y]
     if as_json:
         echo(json.dumps({each.target: _as_json(each) for each in found}, indent=2))

@@ -59,15 +59,16 @@ def forecast(
     group = table.column(group) if group else None
     problem, frame = read_series(table, later, time, target, group, features, ignore)
 
-    from anydim.tables.calendar import read_times
-    from anydim.tables.filling import result_columns, settings_for
-    from anydim.tables.forecasting import History
+    from anydim.cli.results import number_columns
+    from anydim.cli.table_options import table_options
+    from anydim.forecasting.calendar import read_times
+    from anydim.forecasting.forecasts import SeriesHistory
 
-    history = History.of(frame, time, target, group)
+    history = SeriesHistory.of(frame, time, target, group)
     inputs = f"; inputs: {', '.join(history.inputs)}" if len(history.inputs.columns) else ""
     count = history.rows.series.nunique()
     say(f"{count} series, {history.rows.y.count()} values; step: {history.calendar}{inputs}")
-    settings = settings_for(problem, model, bounds, None, False, 0, device, jobs)
+    settings = table_options(problem, bounds, model=model, device=device, n_jobs=jobs)
     labels = [name for name in problem.categorical if name in history.inputs]
     settings = replace(settings, separate=True, categorical=labels)
     if backtest:
@@ -80,7 +81,7 @@ def forecast(
     readable = for_a_person(out, len(result.future))
     groups = result.future.series.rename(group) if group else None
     rows = future_table(table, read_times(frame[time]), result.times, groups)
-    results = result_columns(result.prediction, problem, interval, 0, 2 if readable else 4)
+    results = number_columns(result.prediction, interval, readable)
     show_rows(rows, results, out, readable)
     if plot:
         from anydim.report.fans import fan_chart

@@ -1,5 +1,6 @@
 """anydim impute"""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -44,11 +45,17 @@ def impute(
     if frame.empty and not holds_estimator(model):
         raise AnydimError(f"{table.name} has no column that can be filled")
 
-    from anydim.tables.saved_files import imputation_for
-    from anydim.tables.settings import Settings
+    from anydim.imputing.imputation import Imputation
+    from anydim.tables.model import TableOptions
+    from anydim.tables.storage import SavedFit
 
-    settings = Settings(model, categorical=labels, device=device, random_state=seed, n_jobs=jobs)
-    imputation = imputation_for(frame, settings)
+    examples, chosen = frame, TableOptions(model, categorical=labels, device=device)
+    if holds_estimator(model):
+        saved = SavedFit.read(model, device)
+        if saved.kind != "Imputer":
+            raise AnydimError(f"{model} holds a {saved.kind}; use it with anydim predict")
+        examples, chosen = saved.frames["X"], saved.options
+    imputation = Imputation(examples, replace(chosen, random_state=seed, n_jobs=jobs))
     frame, spelled = as_fitted(frame, table, list(imputation.columns), ignore)
     fills = [
         for_blanks(table, {spelled[name]: new[name] for name in new if name in spelled})

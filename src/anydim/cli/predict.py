@@ -68,7 +68,7 @@ def predict(
     options.check_plot(plot, force, [file, query])
     reading = Reading(sheet, encoding, decimal, dates)
     if holds_estimator(model):
-        from anydim.tables.saved_files import saved_problem
+        from anydim.cli.saved import saved_problem
 
         given: dict[str, object] = {"--query": query, "--at": at, "--noise-column": noise_column}
         given |= {"--bounds": bounds, "--noise": noise}
@@ -77,8 +77,7 @@ def predict(
         for flag in filter(given.get, given):
             raise AnydimError(f"{flag} does not go with a saved estimator, such as {model}")
         problem, queries, settings = saved_problem(model, file, target, reading, device)
-        settings = replace(settings, random_state=seed, n_jobs=jobs)
-        table = queries.table
+        table, whole, only_save = queries.table, problem, False
         check_for_numbers(problem, {"--samples": samples, "--noise-free": noise_free})
         check_samples(samples, queries)
     else:
@@ -88,7 +87,11 @@ def predict(
         )
         table = read_table(file, reading, roles.expected(family))
         whole = problem = queries = read_problem(table, roles, family)
-        only_save = save and not (query or at or whole.y.isna().any(axis=None))
+        if save and whole.classes and whole.y.shape[1] > 1:
+            raise AnydimError(
+                "--save keeps one estimator: give it numbers only, or one target of classes"
+            )
+        only_save = bool(save) and not (query or at or whole.y.isna().any(axis=None))
         if not only_save:
             problem, queries = choose_queries(whole, query, at, reading, family)
         flags = {"--bounds": bounds, "--noise": noise, "--noise-column": noise_column}
@@ -96,23 +99,31 @@ def predict(
         check_samples(samples, queries)
         say(problem.summary())
 
-        from anydim.tables.filling import settings_for
+        from anydim.cli.table_options import table_options
 
-        chosen = model, bounds, noise, separate, seed, device, jobs
-        settings = settings_for(problem.numbers, *chosen)
-        if save:
-            from anydim.tables.saved_files import save_problem
+        settings = table_options(
+            problem, bounds, noise, model=model, device=device, separate=separate
+        )
 
-            save_problem(save, whole, settings_for(whole.numbers, *chosen), force)
-            say(f"saved the estimator, with the labelled rows, in {save}")
-        if only_save:
-            return
+    from anydim.answers import Answers
+    from anydim.cli.results import answer_columns
+    from anydim.cli.saved import save_model
+    from anydim.tables.model import TableModel
 
-    from anydim.tables.answers import answer
-
-    answers = answer(problem, queries, settings, noise_free)
+    settings = replace(settings, random_state=seed, n_jobs=jobs)
+    answers = None if only_save else Answers(problem, queries, settings, noise_free)
+    if save:
+        # The folder needs every input, also one that these queries lack and so do without.
+        if answers and problem.X.shape == whole.X.shape:
+            fitted = answers.models[whole.y.columns[0]]
+        else:
+            fitted = TableModel.of(whole, settings)
+        save_model(save, fitted, whole, force)
+        say(f"saved the estimator, with the labelled rows, in {save}")
+    if answers is None:
+        return
     readable = for_a_person(out, len(queries.y) + all_rows * len(problem.y))
-    results = answers.columns(interval, samples, readable)
+    results = answer_columns(answers, interval, readable, samples)
     show_rows(queries.table, results, out, readable, whole=table, all_rows=all_rows)
     if plot:
         from anydim.report.figures import save_figure

@@ -90,20 +90,24 @@ def suggest(
 
     import pandas as pd
 
+    from anydim.cli.results import number_columns
+    from anydim.cli.table_options import table_options
     from anydim.core.notices import notify
     from anydim.files.problem import read_queries
     from anydim.optimize.files import proposals
     from anydim.optimize.files.outlook import Outlook
-    from anydim.tables.filling import settings_for
 
     problem, table = campaign.history.problem, campaign.history.problem.table
-    settings = settings_for(problem, model, bounds, noise, False, seed, device)
+    settings = table_options(problem, bounds, noise, model=model, device=device, random_state=seed)
     optimizer = proposals.optimizer_for(campaign, acquisition, settings)
     rows = proposals.next_rows(campaign, optimizer, count, fix or [], shared or [])
     readable = for_a_person(out, count + all_rows * len(table.text))
     if problem.y.count().all():
         outlook, queries = Outlook(campaign, optimizer, settings), read_queries(rows, problem)
-        results = outlook.columns(queries, interval, 2 if readable else 4)
+        prediction = outlook(queries.X)
+        results = number_columns(prediction, interval, readable)
+        for name, chances in outlook.chances(prediction).items():
+            results[name] = [f"{chance:.{2 if readable else 3}f}" for chance in chances]
         if plot:
             from anydim.report.campaigns import campaign_figure
             from anydim.report.figures import save_figure

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, and the jobs that are done with one."""
+"""The scikit-learn estimators."""

@@ -1,50 +1,35 @@
 """What scikit-learn asks of every estimator for tables."""
 
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from anydim.core.errors import AnydimError
-from anydim.models.config import locate, read_config
-from anydim.tables.columns import as_frame, as_pandas
-from anydim.tables.explaining import shapley_values
-from anydim.tables.fitting import FittedTable
-from anydim.tables.settings import Settings
+from anydim.explaining.attribution import shapley_values
+from anydim.tables.encoding.columns import as_frame, as_pandas
+from anydim.tables.model import TableModel, TableOptions
 
 
 class FrameEstimator(BaseEstimator):
-    """Its parameters are some of `Settings`, and its X is read as a frame."""
+    """Its parameters are some of `TableOptions`, and its X is read as a frame."""
 
-    model: str | Path
     n_jobs: int | None
 
-    def categorical_names(self, columns: list[str]) -> list[str]:
-        """Which of these columns `categorical` points to."""
-        return self._settings().categorical_names(columns)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted_on")
+    def table_options(self) -> TableOptions:
+        shared = {name: value for name, value in vars(self).items() if name in vars(TableOptions())}
+        return TableOptions(**shared, classes=is_classifier(self))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _settings(self) -> Settings:
-        return Settings(**{k: v for k, v in vars(self).items() if k in vars(Settings())})
-
-    def _record(self, X: Any, frame: pd.DataFrame, **others: Any) -> None:
-        """The last step of a fit. The data is kept for `anydim.save`."""
-        frames = {
-            k: pd.DataFrame(v).copy() for k, v in {"X": frame, **others}.items() if v is not None
-        }
-        self._fitted_on = self._settings(), frames
-        self.n_features_in_ = frame.shape[1]
+    def _record_columns(self, X: Any, frame: pd.DataFrame) -> None:
+        self._columns, self.n_features_in_ = frame.columns, frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X := as_pandas(X), "columns") and all(isinstance(n, str) for n in X.columns):
             self.feature_names_in_ = np.array(frame.columns, dtype=object)
@@ -60,33 +45,24 @@ class FrameEstimator(BaseEstimator):
                 f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        return frame.set_axis(self._fitted_on[1]["X"].columns, axis=1)
+        return frame.set_axis(self._columns, axis=1)
 
 
 class TableEstimator(FrameEstimator):
-    """A subclass fits a table, and turns the table's `Prediction` into its own answer."""
+    """A subclass turns the `Prediction` of a `TableModel` into its own answer."""
 
-    _table: FittedTable
+    _model: TableModel
 
     # With metadata routing, `groups` is for the splitter unless the user asks for it here too.
     __metadata_request__fit: ClassVar = {"groups": False}
     __metadata_request__predict: ClassVar = {"groups": False}
     __metadata_request__score: ClassVar = {"groups": False}
 
-    def can(self, ability: str) -> bool:
-        """Whether the fitted model takes `known` or `noise_free`."""
-        return self._table.can(ability)
-
-    @property
-    def is_family(self) -> bool:
-        """Whether `model` was trained on a table of groups, and so brings its own columns."""
-        return read_config(locate(self.model)).family is not None
-
     @property
     def output_relevance_(self) -> np.ndarray:
         """(columns of X, outputs). An output's shares sum to 1, or to 0 if no input matters."""
         check_is_fitted(self)
-        return self._table.relevance()
+        return self._model.relevance()
 
     @property
     def relevance_(self) -> np.ndarray:
@@ -99,12 +75,15 @@ class TableEstimator(FrameEstimator):
         classes and their probabilities, add an outer level of columns.
         """
         frame = self._query_frame(X)
-        values = shapley_values(self._table, frame, groups, self.n_jobs)
-        single = self._table.classes is None and len(self._table.outputs) == 1
+        values = shapley_values(self._model, frame, groups, self.n_jobs)
+        single = self._model.classes is None and len(self._model.outputs) == 1
         return values.droplevel(0, axis=1) if single else values
 
-    def _require_y(self, y: Any) -> None:
+    def _fit(self, X: Any, y: Any, groups: Any, noise: Any = None) -> Self:
         if y is None:
             raise AnydimError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        self._model = TableModel(frame := as_frame(X), y, self.table_options(), groups, noise)
+        self._record_columns(X, frame)
+        return self

@@ -11,8 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
 from anydim.estimators.base import TableEstimator
-from anydim.tables.classes import label_column
-from anydim.tables.columns import as_frame, level_names
+from anydim.tables.encoding.targets import label_column
 
 
 class Classifier(ClassifierMixin, TableEstimator):
@@ -59,20 +58,17 @@ class Classifier(ClassifierMixin, TableEstimator):
         self.separate = separate
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        self._require_y(y)
-        labels = label_column(y)
+        self._fit(X, y, groups)
         if not isinstance(y, pd.Series) and np.asarray(y, dtype=object).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected"
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        self._table = self._settings().fit_classes(frame := as_frame(X), labels, groups)
-        self.classes_ = np.asarray(self._table.classes)
-        self._record(X, frame, y=labels, groups=groups if groups is None else level_names(groups))
+        self.classes_ = np.asarray(self._model.classes)
         return self
 
     def predict_proba(self, X: Any, groups: Any = None) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
         frame = self._query_frame(X)
-        return self._table.predict(frame, groups, n_jobs=self.n_jobs).mean
+        return self._model.predict(frame, groups, n_jobs=self.n_jobs).mean
 
     def predict_log_proba(self, X: Any, groups: Any = None) -> np.ndarray:
         return np.log(self.predict_proba(X, groups))

@@ -9,8 +9,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from anydim.core.errors import AnydimError
 from anydim.estimators.base import FrameEstimator
-from anydim.tables.columns import as_frame, as_pandas
-from anydim.tables.imputation import Imputation, completed
+from anydim.imputing.imputation import Imputation, completed
+from anydim.tables.encoding.columns import as_frame, as_pandas
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):
@@ -46,8 +46,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):
         frame = as_frame(X)
         if frame.empty:
             raise AnydimError("X has no cell to learn from")
-        self._imputation = Imputation(frame, self._settings())
-        self._record(X, frame)
+        self._imputation = Imputation(frame, self.table_options())
+        self._record_columns(X, frame)
         return self
 
     def transform(self, X: Any) -> Any:

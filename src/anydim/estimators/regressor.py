@@ -4,17 +4,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from anydim.core.random import seeded
 from anydim.estimators.base import TableEstimator
-from anydim.tables.columns import as_frame, level_names
-from anydim.tables.outputs import noise_cells, output_frame
+from anydim.tables.encoding.targets import output_frame
+from anydim.tables.model import seed_of
 from anydim.tables.prediction import Prediction
-from anydim.tables.settings import seed_of
 
 
 class Regressor(RegressorMixin, TableEstimator):
@@ -69,19 +67,7 @@ class Regressor(RegressorMixin, TableEstimator):
 
         Where it is NaN, the estimator's own `noise` holds; without one, the level is inferred.
         """
-        self._require_y(y)
-        self._table = self._settings().fit_numbers(frame := as_frame(X), y, groups, noise)
-        outputs = output_frame(y)
-        if noise is not None:
-            noise = pd.DataFrame(noise_cells(noise, outputs), columns=outputs.columns)
-        self._record(
-            X,
-            frame,
-            y=outputs,
-            groups=groups if groups is None else level_names(groups),
-            noise=noise,
-        )
-        return self
+        return self._fit(X, y, groups, noise)
 
     def predict_distribution(
         self, X: Any, known: Any = None, noise_free: bool = False, groups: Any = None
@@ -92,7 +78,7 @@ class Regressor(RegressorMixin, TableEstimator):
         elsewhere. A known cell informs the rest of its row, and comes back unchanged.
         """
         frame = self._query_frame(X)
-        return self._table.predict(frame, groups, known, noise_free, self.n_jobs)
+        return self._model.predict(frame, groups, known, noise_free, self.n_jobs)
 
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, groups: Any = None

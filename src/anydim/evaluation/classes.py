@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from anydim.evaluation.baselines import FOREST_ROWS
-from anydim.evaluation.result import OURS, Comparison
+from anydim.evaluation.result import OURS, Evaluation
 
 _BINS = 10
 #: A class that a fold never saw has no probability, which would make every log loss infinite.
@@ -18,7 +18,7 @@ _LEAST_PROBABILITY = 1e-4
 
 
 @dataclass(frozen=True)
-class ClassEvaluation(Comparison):
+class ClassEvaluation(Evaluation):
     """Its lines hold the `predicted` class with its `confidence`, the `probability` that was given
     to the observed one, and `brier`: the squared error of the probabilities, summed over classes.
     """

@@ -12,7 +12,7 @@ _LEAST_GAIN = 0.04  # a smaller share of the plain baseline's loss is of no use,
 
 
 @dataclass(frozen=True)
-class Comparison(ABC):
+class Evaluation(ABC):
     """Several methods' predictions for the same held-out rows."""
 
     #: A line for each target, method and held-out row: `row` (its position), `unit` (shared by
@@ -93,7 +93,7 @@ class Comparison(ABC):
 
 
 @dataclass(frozen=True)
-class Evaluation(Comparison):
+class NumberEvaluation(Evaluation):
     """For numbers. Its lines hold `mean`, `lower`, `upper` and `crps`, and for anydim `cdf`."""
 
     level: float

@@ -13,11 +13,17 @@ from anydim.core.limits import check_limit
 from anydim.core.names import unknown
 from anydim.core.process import NeuralProcess
 from anydim.core.schema import Family, Forecasting
-from anydim.tables.columns import describe, encode, fit_scaling, level_names, one_hot
-from anydim.tables.conditioning import scaled
-from anydim.tables.encoder import X_DEVIATION, FamilyInputs, group_names
-from anydim.tables.outputs import output_frame
-from anydim.tables.series import times_of, unknown_in_future
+from anydim.forecasting.series import times_of, unknown_in_future
+from anydim.tables.encoding.columns import (
+    describe,
+    encode,
+    fit_scaling,
+    level_names,
+    one_hot,
+    scaled,
+)
+from anydim.tables.encoding.inputs import X_DEVIATION, FamilyInputs, group_names
+from anydim.tables.encoding.targets import output_frame
 from anydim.tasks.groups import Forecast, Groups
 
 # Wider than the GP tasks': a family's members differ by a small part of their whole range.

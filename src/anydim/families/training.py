@@ -18,7 +18,7 @@ from anydim.families.judging import Trial, Verdict, judge
 from anydim.families.stages import FINAL, FOLD, staged
 from anydim.models import folders
 from anydim.models.registry import build, name_of
-from anydim.tables.columns import as_frame
+from anydim.tables.encoding.columns import as_frame
 from anydim.tasks.source import VALIDATION, fixed
 from anydim.training.finetune import adapt
 from anydim.training.loop import train

@@ -228,10 +228,9 @@ def _input(table: Table, name: str, kind: Kind, levels: Sequence[str]) -> pd.Ser
 
 
 def _holds_classes(table: Table, name: str, roles: Roles) -> bool:
-    """Yes and no stay the numbers 1 and 0, whose mean is a probability."""
-    if not roles.classes or is_yes_no(table, name):
+    if not roles.classes:
         return False
-    if name in table.columns(roles.categorical):
+    if name in table.columns(roles.categorical) or is_yes_no(table, name):
         return True
     if text := kind_of(table, name) == "category":
         explain_category(table.text[name])

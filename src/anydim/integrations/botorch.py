@@ -17,7 +17,7 @@ from anydim.core.random import seeded
 from anydim.gp.scaling import Standard
 from anydim.integrations.gaussians import Belief, Moments, Subset, Updated, joined, noise_variance
 from anydim.optimize.surrogate import load_surrogate
-from anydim.tables.encoder import X_DEVIATION, Y_DEVIATION
+from anydim.tables.encoding.inputs import X_DEVIATION, Y_DEVIATION
 
 _POINTS_AT_ONCE = 256
 _JITTER = 1e-8  # of each variance: a point may be asked for twice

@@ -13,7 +13,7 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import LARGEST, check_limit
 from anydim.core.names import unknown
 from anydim.core.notices import notify
-from anydim.tables.columns import describe, numbers
+from anydim.tables.encoding.columns import describe, numbers
 
 Point = dict[str, Any]
 

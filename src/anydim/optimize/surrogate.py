@@ -18,8 +18,8 @@ from anydim.core.random import seeded
 from anydim.models.folders import checked_device
 from anydim.models.kernel_danp import KernelDANP
 from anydim.optimize.space import Space
-from anydim.tables.encoder import FamilyInputs
-from anydim.tables.fitting import load_for_tables
+from anydim.tables.encoding.inputs import FamilyInputs
+from anydim.tables.model import load_for_tables
 
 _LATENT_DRAWS = 8
 

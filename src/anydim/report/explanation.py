@@ -9,14 +9,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from anydim.core.notices import silenced
+from anydim.explaining.attribution import BASELINE
+from anydim.explaining.explanations import Explanation
 from anydim.files.problem import Problem
 from anydim.report import classes, diagnostics
 from anydim.report.figures import BLUE, INK, ORANGE, SMALL, literal, panels
 from anydim.report.maps import draw_map
 from anydim.report.pages import write_page
 from anydim.report.slices import Slices
-from anydim.tables.explaining import BASELINE
-from anydim.tables.explanations import Explanation
 
 _MOST_BARS, _MOST_CURVES, _MOST_ROWS, _BARS_IN_A_ROW = 14, 12, 6, 6
 

@@ -5,13 +5,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from anydim.core.notices import notify
+from anydim.forecasting.forecasts import SeriesForecast
 from anydim.report.figures import BLUE, INK, concise_dates, literal, panels
-from anydim.tables.forecasting import Forecast
 
 _MOST_PANELS, _HORIZONS_SHOWN, _FEWEST_SHOWN = 24, 8, 60
 
 
-def fan_chart(forecast: Forecast, level: float) -> Figure:
+def fan_chart(forecast: SeriesForecast, level: float) -> Figure:
     history, future, prediction = forecast.history, forecast.future, forecast.prediction
     names = future.series.unique()
     if len(names) > _MOST_PANELS:

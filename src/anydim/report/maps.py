@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from anydim.answers import Answers
 from anydim.core.notices import silenced
 from anydim.report.figures import INK, ORANGE, literal, panels
 from anydim.report.slices import Slices
-from anydim.tables.answers import Answers
 
 _MOST_TARGETS, _MOST_CLASSES, _MOST_MARKS = 4, 4, 300
 
@@ -40,19 +40,20 @@ def draw_map(
 
 def prediction_maps(answers: Answers, pair: list[str], noise_free: bool) -> Figure:
     """The mean and deviation of each number, and the probabilities of the leading classes."""
-    problem, asked, table = answers.problem, answers.queries.X, answers.table
+    problem, asked = answers.problem, answers.queries.X
     slices = Slices(replace(problem, X=pd.concat([problem.X, asked], ignore_index=True)))
     slices.levelled = []
     maps: list[tuple[str, str, np.ndarray, dict[str, Any]]] = []
     with silenced():
         for target in problem.y.columns[:_MOST_TARGETS]:
-            if target in answers.chances:
-                across, up, chances = slices.plane(pair, answers.chances[target].at)
+            table = answers.models[target]
+            if table.classes is not None:
+                across, up, chances = slices.plane(pair, table.probabilities)
                 maps += [
                     (target, f"probability of {name}", chances[name].values, {"vmin": 0, "vmax": 1})
                     for name in chances.mean().nlargest(_MOST_CLASSES).index
                 ]
-            elif table is not None:
+            else:
                 across, up, p = slices.plane(pair, partial(table.predict, noise_free=noise_free))
                 j = table.outputs.index(target)
                 maps.append((target, f"mean of {target}", p.mean[:, j], {}))

@@ -7,44 +7,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from anydim.answers import split_targets
 from anydim.core.notices import silenced
-from anydim.estimators.classifier import Classifier
-from anydim.estimators.regressor import Regressor
-from anydim.estimators.studies import Study
 from anydim.evaluation.classes import ClassEvaluation
-from anydim.evaluation.result import Evaluation
+from anydim.evaluation.result import Evaluation, NumberEvaluation
 from anydim.files.problem import Problem
 from anydim.report import classes, diagnostics
 from anydim.report.pages import write_page
 from anydim.report.slices import Slices
+from anydim.tables.model import TableModel, TableOptions
 
 _SURPRISES = 10
 
 
-def write_report(path: Path, problem: Problem, studies: Mapping[str, Study]) -> None:
+def write_report(
+    path: Path, problem: Problem, options: TableOptions, evaluations: Mapping[str, Evaluation]
+) -> None:
     """A section for each target. Relevance and effects come from a fit to every row."""
     sections: dict[str, dict[str, Any]] = {}
     with silenced():
-        for target, (learner, evaluation) in studies.items():
-            if target not in sections:
-                make: Any = _classes if isinstance(evaluation, ClassEvaluation) else _numbers
-                found = make(evaluation, learner.problem, learner.fit())
-                sections |= {t: found[t] for t in found if studies[t].evaluation is evaluation}
+        for part in split_targets(problem):
+            evaluation = next(evaluations[t] for t in part.y.columns if t in evaluations)
+            make: Any = _classes if part.classes else _numbers
+            sections |= make(evaluation, part, TableModel.of(part, options))
     write_page(
         path,
         "page.html",
         name=Path(problem.table.name).name,
         summary=problem.summary(),
         inputs=problem.X.shape[1],
-        sections=[(t, study.evaluation, sections[t]) for t, study in studies.items()],
+        sections=[(t, evaluation, sections[t]) for t, evaluation in evaluations.items()],
     )
 
 
-def _numbers(evaluation: Evaluation, problem: Problem, fitted: Regressor) -> dict[str, Any]:
+def _numbers(evaluation: NumberEvaluation, problem: Problem, fitted: TableModel) -> dict[str, Any]:
     def function(rows: pd.DataFrame, groups: Any) -> Any:
-        return fitted.predict_distribution(rows, None, fitted.can("noise_free"), groups)
+        return fitted.predict(rows, groups, noise_free=fitted.can("noise_free"))
 
-    shares = pd.DataFrame(fitted.output_relevance_, problem.X.columns, problem.y.columns)
+    shares = pd.DataFrame(fitted.relevance(), problem.X.columns, problem.y.columns)
     curves, sections = Slices(problem).curves(shares.max(axis=1), function), {}
     for target in evaluation.targets:
         lines, j = evaluation.of(target), problem.y.columns.get_loc(target)
@@ -64,11 +64,8 @@ def _numbers(evaluation: Evaluation, problem: Problem, fitted: Regressor) -> dic
     return sections
 
 
-def _classes(evaluation: ClassEvaluation, problem: Problem, fitted: Classifier) -> dict[str, Any]:
-    def function(rows: pd.DataFrame, groups: Any) -> pd.DataFrame:
-        return pd.DataFrame(fitted.predict_proba(rows, groups), columns=fitted.classes_)
-
-    [target], shares = evaluation.targets, pd.Series(fitted.relevance_, problem.X.columns)
+def _classes(evaluation: ClassEvaluation, problem: Problem, fitted: TableModel) -> dict[str, Any]:
+    [target], shares = evaluation.targets, pd.Series(fitted.relevance()[:, 0], problem.X.columns)
     order = problem.y[target].value_counts().index
     confusion, merged = classes.confusion(evaluation, target)
     section = {
@@ -77,7 +74,7 @@ def _classes(evaluation: ClassEvaluation, problem: Problem, fitted: Classifier) 
         "confusion": confusion,
         "merged": merged,
         "relevance": diagnostics.relevance(shares),
-        "effects": classes.effects(Slices(problem).curves(shares, function), order),
+        "effects": classes.effects(Slices(problem).curves(shares, fitted.probabilities), order),
         **_surprises(evaluation.of(target).sort_values("probability"), problem, target),
     }
     return {target: section}

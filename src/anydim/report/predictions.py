@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from anydim.answers import Answers
 from anydim.core.notices import notify, silenced
 from anydim.files.problem import Problem
 from anydim.report import classes, maps
 from anydim.report.figures import BLUE, INK, ORANGE, concise_dates, literal, panels
-from anydim.tables.answers import Answers
 
 _MOST_PANELS, _MOST_BARS = 24, 150
 _CURVE_POINTS = 600
@@ -42,7 +42,7 @@ def prediction_figure(answers: Answers, level: float, noise_free: bool) -> Figur
     keyed = None
     for panel, (group, target) in zip(axes, wanted, strict=True):
         view = _View(panel, answers, group, along)
-        if target in answers.chances:
+        if target in answers.probabilities:
             view.draw_classes(target)
         else:
             view.draw_numbers(target, estimates, level, noise_free)
@@ -78,9 +78,8 @@ class _View:
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
             return
         grid = self._grid()
-        assert self.answers.table is not None
         with silenced():  # the rows that were asked for have had their notices
-            curve = self.answers.table.predict(grid, self.groups, None, noise_free)
+            curve = self.answers.models[target].predict(grid, self.groups, None, noise_free)
         positions, (lower, upper) = grid[self.along], (end[:, j] for end in curve.interval(level))
         panel.fill_between(
             positions, lower, upper, color=BLUE, alpha=0.2, lw=0, label=f"{level:.0%} band"
@@ -94,14 +93,15 @@ class _View:
             _bars(panel, places, estimates[:, self.asked, j], level)
 
     def draw_classes(self, target: str) -> None:
-        labels, probabilities, at = self.answers.chances[target]
+        labels, probabilities = self.answers.problem.y[target], self.answers.probabilities[target]
         order = probabilities.sum().sort_values(ascending=False, kind="stable").index
         if self.along is None:
             classes.draw_stacks(self.panel, self.lines, probabilities[self.asked], order)
         else:
             grid = self._grid()
             with silenced():
-                classes.draw_curves(self.panel, grid[self.along], at(grid, self.groups), order)
+                curves = self.answers.models[target].probabilities(grid, self.groups)
+            classes.draw_curves(self.panel, grid[self.along], curves, order)
             places = self.answers.problem.X[self.along][self.seen]
             classes.draw_rug(self.panel, places, labels[self.seen], order)
         self.panel.set_ylabel(f"probability of {literal(target, 16)}")

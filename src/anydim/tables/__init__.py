@@ -1,1 +1,1 @@
-"""A data frame becomes a model's contexts, and predictions come back."""
+"""A frame becomes contexts for a network, and predictions come back."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from anydim.tables.relevance import canonical_order
+from anydim.tables.encoding.columns import canonical_order
 from anydim.tables.wide import summarised
 
 _FEWEST_ROWS, _FEWEST_LEVELS = 1000, 100

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,37 +13,27 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.predictive import Predictive
 from anydim.core.random import seeded
-
-
-class Part(NamedTuple):
-    rows: np.ndarray  # (batch, points): the table row of each point, or −1 for padding
-    predictive: Predictive
+from anydim.tables.batching import Contexts, Part, Request
 
 
 class Prediction:
     """Everything is shaped like `y`: (rows,) for one output, else (rows, outputs).
 
-    The rows are predicted in parts, to bound memory. `parts(True)` keeps together all rows that
-    share a context; rows of different contexts are independent.
+    The rows are predicted in parts, to bound memory. Samples and covariances predict them again,
+    with all rows of a context in one part. Rows of different contexts are independent.
     """
 
-    def __init__(
-        self,
-        parts: Callable[[bool], Sequence[Part]],
-        index: pd.Index,
-        outputs: Sequence[str],
-        flat: bool,
-        seed: int,
-    ) -> None:
-        self._make_parts, self._index, self._outputs = parts, index, outputs
-        self._cells = (len(index), len(outputs))
-        self.shape: tuple[int, ...] = self._cells[:1] if flat else self._cells
-        self._generator = seeded(seed, 1)
-        self._parts = parts(False)
+    def __init__(self, contexts: Contexts, request: Request, index: pd.Index) -> None:
+        self._contexts, self._request, self._index = contexts, request, index
+        self.outputs = list(contexts.targets.values.columns)
+        self._cells = (len(index), len(self.outputs))
+        self.shape: tuple[int, ...] = self._cells[:1] if contexts.targets.flat else self._cells
+        self._generator = seeded(contexts.seed, 1)
+        self._parts = contexts.predict(request)
 
     def __getstate__(self) -> dict[str, Any]:
         """A part may hold a function that has no name to pickle, so parts are made again."""
-        return {key: value for key, value in vars(self).items() if key not in ("_parts", "_whole")}
+        return {key: value for key, value in vars(self).items() if not key.endswith("_parts")}
 
     def __repr__(self) -> str:
         rows = f"{self.shape[0]:,} row{'s' * (self.shape[0] != 1)}"
@@ -89,7 +79,7 @@ class Prediction:
         """(count, *shape): draws that are joint over rows and outputs. Each call draws anew."""
         check_limit("sampled values", count * int(np.prod(self.shape)))
         draws = np.empty((max(count, 0), *self._cells))
-        for rows, predictive in self._whole:
+        for rows, predictive in self._joint_parts:
             values = predictive.sample(count, generator or self._generator).cpu().numpy()
             draws[:, rows[rows >= 0]] = values[:, rows >= 0]
         return draws.reshape(count, *self.shape)
@@ -99,7 +89,7 @@ class Prediction:
         """Between the rows: (rows, rows), or (rows, rows, outputs)."""
         check_limit("rows in a joint sample or covariance", self.shape[0])
         result = np.zeros((self.shape[0], *self._cells))
-        for part in self._whole:
+        for part in self._joint_parts:
             for rows, block in zip(
                 part.rows, part.predictive.covariance.cpu().numpy(), strict=True
             ):
@@ -108,17 +98,17 @@ class Prediction:
         return result.reshape(self.shape[0], *self.shape)
 
     @cached_property
-    def _whole(self) -> Sequence[Part]:
-        return self._make_parts(True)
+    def _joint_parts(self) -> Sequence[Part]:
+        return self._contexts.predict(self._request._replace(joint=True))
 
     @cached_property
     def _parts(self) -> Sequence[Part]:
-        return self._make_parts(False)
+        return self._contexts.predict(self._request)
 
     def _frame(self, **statistics: np.ndarray) -> pd.DataFrame:
         columns = {
             f"{output}_{name}": values.reshape(self._cells)[:, j]
-            for j, output in enumerate(self._outputs)
+            for j, output in enumerate(self.outputs)
             for name, values in statistics.items()
         }
         return pd.DataFrame(columns, self._index)

@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,42 +16,53 @@ import numpy as np
 import pandas as pd
 
 from anydim.core.errors import AnydimError, ModelFormatError
-from anydim.core.process import NeuralProcess
 from anydim.models import folders
 from anydim.models.config import ESTIMATOR, read_versioned
-from anydim.tables.columns import describe, level_names, numbers
-from anydim.tables.settings import Settings
+from anydim.tables.encoding.columns import describe, level_names, numbers
+from anydim.tables.model import TableModel, TableOptions
 
 FORMAT_VERSION = 1
 _DATA, _MODEL = "data.json", "model"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedFit:
     #: Regressor, Classifier or Imputer.
     kind: str
-    settings: Settings
+    #: They must have been resolved before they are written.
+    options: TableOptions
     #: X, and any of y, groups and noise. `text` is a file's own cells, if the fit came from one.
     frames: dict[str, pd.DataFrame]
     #: `named`: whether X had column names. `flat`: whether y had one dimension. A file adds how
     #: it was written.
     facts: dict[str, Any]
 
-    def write(self, folder: str | Path, model: NeuralProcess, overwrite: bool) -> None:
+    @classmethod
+    def of(cls, model: TableModel, **facts: Any) -> "SavedFit":
+        y, noise = model.targets.y, model.targets.noise
+        frames = {"X": model.X, "y": y}
+        if model.groups is not None:
+            frames["groups"] = pd.DataFrame(model.groups)
+        if noise is not None and noise.ndim == 2:
+            frames["noise"] = pd.DataFrame(noise, columns=y.columns)
+        kind = "Classifier" if model.options.classes else "Regressor"
+        return cls(kind, model.options, frames, {"flat": model.targets.flat} | facts)
+
+    def write(self, folder: str | Path, overwrite: bool) -> None:
         """The folder appears whole, or not at all."""
         folder = Path(folder).resolve()
         check_folder(folder, overwrite)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
             new, old = Path(scratch, "new"), Path(scratch, "old")
-            folders.save(model, new / _MODEL)
-            labels = self.settings.categorical_names(list(self.frames["X"].columns))
+            folders.save(self.options.network(), new / _MODEL)
             data = {
-                key: _columns(frame, labels if key == "X" else None)
+                key: _columns(frame, self.options.categorical if key == "X" else None)
                 for key, frame in self.frames.items()
             }
             (new / _DATA).write_text(json.dumps(data, default=_plain), encoding="utf-8")
-            settings = vars(replace(self.settings, categorical=labels, model=_MODEL, device="cpu"))
+            settings = vars(self.options) | {"model": _MODEL, "device": "cpu"}
+            del settings["classes"]  # The kind says that.
             files = sorted(p.relative_to(new).as_posix() for p in new.rglob("*.[js]*"))
             manifest = {
                 "format_version": FORMAT_VERSION,
@@ -68,7 +79,7 @@ class Saved:
             new.rename(folder)
 
     @classmethod
-    def read(cls, folder: str | Path, device: str) -> "Saved":
+    def read(cls, folder: str | Path, device: str) -> "SavedFit":
         folder = Path(folder).resolve()
         manifest = read_versioned(folder / ESTIMATOR, FORMAT_VERSION)
         if manifest.pop("checksum", None) != _checksum(manifest):
@@ -79,10 +90,11 @@ class Saved:
                     raise ModelFormatError(f"{folder / name} is missing or damaged")
             data = json.loads((folder / _DATA).read_bytes())
             frames = {key: pd.DataFrame(dict(map(_series, each))) for key, each in data.items()}
-            settings = Settings(
-                **manifest["settings"] | {"model": folder / _MODEL, "device": device}
-            )
-            return cls(manifest["kind"], settings, frames, dict(manifest["facts"]))
+            if (kind := manifest["kind"]) not in ("Regressor", "Classifier", "Imputer"):
+                raise ModelFormatError(f"{folder / ESTIMATOR} is damaged: it names a {kind!r}")
+            here = {"model": folder / _MODEL, "device": device, "classes": kind == "Classifier"}
+            options = TableOptions(**manifest["settings"] | here)
+            return cls(kind, options, frames, dict(manifest["facts"]))
         except ModelFormatError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:

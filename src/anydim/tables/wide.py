@@ -14,7 +14,7 @@ import pandas as pd
 import scipy
 import torch
 
-from anydim.tables.relevance import canonical_order
+from anydim.tables.encoding.columns import canonical_order
 
 #: The most inputs that go to the model as they are.
 MOST_UNNARROWED = 256

@@ -16,14 +16,14 @@ from anydim.optimize.files.goals import check_comma
 from anydim.optimize.files.history import as_points
 from anydim.optimize.optimizer import Optimizer
 from anydim.optimize.space import Point, Real
-from anydim.tables.outputs import noise_array
-from anydim.tables.settings import Settings
+from anydim.tables.encoding.targets import noise_array
+from anydim.tables.model import TableOptions
 
 _LINE = "(line)"
 
 
 def optimizer_for(
-    campaign: Campaign, acquisition: Literal["ei", "ucb"], settings: Settings
+    campaign: Campaign, acquisition: Literal["ei", "ucb"], settings: TableOptions
 ) -> Optimizer:
     """It has been told the finished rows, in their order, and knows the pending ones."""
     history, problem, pool = campaign.history, campaign.history.problem, None

@@ -1,0 +1,152 @@
+"""Cross-validating a `TableModel` and the baselines on the same folds."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from anydim.core.errors import AnydimError
+from anydim.core.names import unknown
+from anydim.core.notices import notify
+from anydim.core.progress import progress_bar
+from anydim.estimators.base import TableEstimator
+from anydim.evaluation import folds
+from anydim.evaluation.baselines import preprocessor
+from anydim.evaluation.classes import ClassEvaluation
+from anydim.evaluation.result import Evaluation, NumberEvaluation
+from anydim.evaluation.scoring import class_lines, number_lines
+from anydim.forecasting.series import times_of, unknown_in_future
+from anydim.tables.encoding.columns import as_frame, describe, encode, level_codes
+from anydim.tables.encoding.inputs import group_names
+from anydim.tables.encoding.targets import (
+    classes_of,
+    holds_classes,
+    label_column,
+    noise_cells,
+    output_columns,
+    output_frame,
+)
+from anydim.tables.model import TableModel, TableOptions
+
+#: Once this many rows are tested, further folds would only add time.
+_ENOUGH_TESTED = 4000
+
+
+def evaluate(
+    X: Any,
+    y: Any,
+    regressor: TableEstimator | TableOptions | None = None,
+    *,
+    groups: Any = None,
+    context: int = 3,
+    split_by: Any = None,
+    forecast: str | None = None,
+    known: Sequence[str] = (),
+    level: float = 0.9,
+    seed: int = 0,
+    noise: Any = None,
+) -> Evaluation:
+    """Cross-validate an estimator beside a constant, a linear model and a forest.
+
+    `regressor` may be a `Classifier`, which is the default if y holds text. `noise` is as for
+    `Regressor.fit`.
+
+    Rows with the same inputs stay in one fold. With `groups`, whole groups are held out, together
+    if they share a `split_by` label, and `context` rows of each are revealed. With `forecast`, a
+    column of X, later rows are predicted from earlier ones, without the inputs that change over
+    time unless they are `known`.
+    """
+    options = _options_for(regressor, y)
+    frame, outputs = as_frame(X), label_column(y).to_frame() if options.classes else output_frame(y)
+    if len(frame) != len(outputs):
+        raise AnydimError(f"X has {len(frame)} rows and y has {len(outputs)}")
+    for name in outputs.columns[outputs.count() < 4]:
+        raise AnydimError(f"cross-validation needs at least 4 values of {name!r}")
+    rows = np.flatnonzero(outputs.notna().any(axis=1))
+    labels = None if groups is None else group_names(groups, len(frame)).iloc[rows]
+    units = None if split_by is None else level_codes(group_names(split_by, len(frame)), ())[rows]
+    if noise is not None and options.classes:
+        raise AnydimError(f"a known noise is for numbers, and {outputs.columns[0]!r} holds classes")
+    noise = None if noise is None else noise_cells(noise, outputs)[rows]
+    frame, outputs = frame.iloc[rows], outputs.iloc[rows]
+    if options.classes:
+        classes, positions = classes_of(outputs.iloc[:, 0])
+        outputs = pd.DataFrame(positions, columns=outputs.columns)
+    fold_options = replace(options.resolved(frame), n_jobs=1)
+    schema = describe(frame, fold_options.categorical)
+    hidden: Sequence[str] = ()
+    if forecast is not None:
+        for name in {forecast, *known} - set(frame.columns):
+            raise unknown("input", name, frame.columns)
+        hidden = unknown_in_future(frame, labels, [forecast, *known])
+        splits = folds.forward(times_of(frame, schema, forecast))
+        units, scheme = np.arange(len(rows)), f"forward in {forecast}, over the later half"
+    elif labels is not None:
+        codes = level_codes(labels, ())
+        units = codes if units is None else units
+        replicates = folds.replicate_codes(frame.assign(**{"(group)": codes}))
+        splits = folds.by_group(codes, units, replicates, context, seed)
+        scheme = f"unseen groups, with {context} row{'s' * (context != 1)} of each revealed"
+    else:
+        units = folds.replicate_codes(frame) if units is None else units
+        splits = folds.by_unit(units, seed, "different rows")
+        scheme = "cross-validation, with replicates in one fold"
+
+    # The forest's random choices would otherwise follow the order of the columns.
+    by_name = sorted(schema, key=lambda column: column.name.casefold())
+    x, categorical = encode(frame, [column for column in by_name if column.name not in hidden])
+    if labels is not None:
+        x, categorical = np.column_stack([x, level_codes(labels, ())]), np.append(categorical, True)
+    if fold_options.network().family is None:
+        names = [c.name for c in schema if c.kind == "category" and c.name not in hidden]
+        fold_options = replace(fold_options, categorical=names)
+        frame = frame.drop(columns=list(hidden))
+    else:
+        notify("these scores are fair only if the model was not trained on these groups")
+
+    def held_out(fold: folds.Fold) -> list[pd.DataFrame]:
+        seen, tested = fold
+        named = [None if labels is None else labels.iloc[part] for part in fold]
+        levels = None if noise is None else noise[seen]
+        model = TableModel(frame.iloc[seen], outputs.iloc[seen], fold_options, named[0], levels)
+        p, prepare = model.predict(frame.iloc[tested], named[1]), preprocessor(categorical)
+        plain = prepare.fit_transform(x[seen]), prepare.transform(x[tested])
+        if options.classes:
+            found = class_lines(p, plain, outputs, fold, classes)
+        else:
+            found = number_lines(p, plain, outputs, fold, level)
+        return [line.assign(row=rows[tested], unit=units[tested]) for line in found]
+
+    chosen = _enough(list(splits))
+    workers = Parallel(options.n_jobs, prefer="threads", return_as="generator")
+    # Our notices and the baselines' warnings would all be about tiny folds.
+    with progress_bar(transient=True) as bar, warnings.catch_warnings(action="ignore"):
+        done = bar.track(
+            workers(map(delayed(held_out), chosen)), len(chosen), description="evaluating"
+        )
+        lines = [line for found in done for line in found]
+    found = pd.concat(lines, ignore_index=True).dropna(subset="observed")
+    scheme = f"{found.row.nunique()} rows tested by {scheme}"
+    if options.classes:
+        return ClassEvaluation(found, scheme)
+    return NumberEvaluation(found, scheme, level)
+
+
+def _options_for(given: TableEstimator | TableOptions | None, y: Any) -> TableOptions:
+    if given is not None:
+        return given if isinstance(given, TableOptions) else given.table_options()
+    columns = output_columns(y)
+    text = [name for name, values in columns.items() if holds_classes(values)]
+    if text and len(columns) > 1:
+        raise AnydimError(f"{text[0]!r} holds classes; evaluate it apart from the other targets")
+    return TableOptions(classes=bool(text))
+
+
+def _enough(splits: list[folds.Fold]) -> list[folds.Fold]:
+    before = accumulate((len(fold.hidden) for fold in splits), initial=0)
+    return [fold for fold, tested in zip(splits, before, strict=False) if tested < _ENOUGH_TESTED]

@@ -1,0 +1,1 @@
+"""Which inputs drive a prediction, and which of them act together."""

@@ -1,0 +1,1 @@
+"""Forecasts of series, which are predicted as tables of their times and seasons."""

@@ -1,0 +1,1 @@
+"""Filling the blanks in any column of a table."""

@@ -1,0 +1,1 @@
+"""The inputs and targets of a table, as the matrices that a network takes."""

@@ -1,0 +1,174 @@
+"""Presenting a table in the form that a given model was trained on."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from anydim.core.errors import AnydimError
+from anydim.core.lead import lead
+from anydim.core.process import NeuralProcess
+from anydim.core.schema import Family, Scaling
+from anydim.tables.encoding import notices
+from anydim.tables.encoding.columns import (
+    describe,
+    encode,
+    fit_scaling,
+    level_names,
+    one_hot,
+    owners,
+    scaled,
+)
+
+#: The deviations of the papers' GP tasks, which the models that do no scaling have learned.
+X_DEVIATION, Y_DEVIATION = 1.15, 0.55
+
+GROUP = "(group)"
+_FARTHEST = 1e6
+
+
+class TableEncoder:
+    """The default network takes a table's raw columns, and others take them one-hot and scaled."""
+
+    def __init__(
+        self,
+        model: NeuralProcess,
+        frame: pd.DataFrame,
+        outputs: pd.DataFrame,
+        groups: pd.Series | None,
+        categorical: Collection[str],
+        separate: bool,
+    ) -> None:
+        for name in outputs.columns[outputs.count() == 0]:
+            raise AnydimError(
+                f"{name!r} has no value in any row (all NaN), so there is no row to learn from"
+            )
+        self.pooled = not separate and groups is not None
+        self._groups = set(() if groups is None else groups)
+        frame = self._with_group(frame, groups)
+        self.columns = describe(frame, [*categorical, GROUP])
+        if not self.columns:
+            raise AnydimError("there is no input column to predict from")
+        self._raw, flags = encode(frame, self.columns)
+        self.x_scaling: Scaling | None = None
+        self.y_scaling: Scaling | None = None
+        if "any_units" in model.abilities:
+            # A column that never varies says nothing, but would count towards the table's width.
+            self._kept = flags | (np.fmin.reduce(self._raw) < np.fmax.reduce(self._raw))
+            self._kept |= not self._kept.any()
+            self.categorical, self.owners = flags[self._kept], owners(self.columns)[self._kept]
+        else:
+            self.x_scaling = fit_scaling(one_hot(self._raw, self.columns), X_DEVIATION)
+            self.y_scaling = fit_scaling(outputs.to_numpy(), Y_DEVIATION)
+            self.owners = owners(self.columns, one_hot=True)
+            self.categorical = np.zeros(len(self.owners), dtype=bool)
+        self.labelled = self._for_model(self._raw)
+
+    def queries(self, frame: pd.DataFrame, groups: pd.Series | None) -> np.ndarray:
+        if groups is not None and not self.pooled:
+            for name in sorted(set(groups) - self._groups):
+                raise AnydimError(
+                    f"the group {name!r} has no labelled row; pool the groups (no --separate), "
+                    "or train a model on the family"
+                )
+        x, _ = encode(self._with_group(frame, groups), self.columns)
+        notices.about_queries(self._raw, x, self.columns)
+        return self._for_model(x)
+
+    def _for_model(self, x: np.ndarray) -> np.ndarray:
+        if self.x_scaling is None:
+            return x[:, self._kept]
+        return scaled(one_hot(x, self.columns), self.x_scaling).clip(-_FARTHEST, _FARTHEST)
+
+    def _with_group(self, frame: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
+        return frame.assign(**{GROUP: np.asarray(groups)}) if self.pooled else frame
+
+
+class FamilyInputs:
+    """A family's columns as a scaled matrix. A forecast adds the time, in steps, as the last."""
+
+    def __init__(self, family: Family) -> None:
+        self.family, self.names = family, [column.name for column in family.inputs]
+        self.owners = owners(family.inputs, one_hot=True)
+        hidden = family.forecast.hidden if family.forecast else ()
+        self.hidden = np.flatnonzero([self.names[owner] in hidden for owner in self.owners])
+        if family.forecast:
+            self.owners = np.append(self.owners, self.names.index(family.forecast.time))
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        raw = one_hot(encode(frame, self.family.inputs)[0], self.family.inputs)
+        x = scaled(raw, self.family.x_scaling).clip(-_FARTHEST, _FARTHEST)
+        if self.family.forecast is None:
+            return x
+        # The future lies past the times of training, where only the count of steps is familiar.
+        time = np.argmax(self.owners == self.owners[-1])
+        x[:, time] = x[:, time].clip(-2.1, 2.1)
+        return np.hstack([x, raw[:, [time]] / self.family.forecast.step])
+
+
+class FamilyEncoder:
+    """A family model takes the very columns and scaling that it was trained with."""
+
+    pooled = False
+
+    def __init__(
+        self,
+        model: NeuralProcess,
+        family: Family,
+        frame: pd.DataFrame,
+        outputs: pd.DataFrame,
+        groups: pd.Series | None,
+    ) -> None:
+        _check_targets(list(outputs.columns), family.targets)
+        self.reader = FamilyInputs(family)
+        self.columns, self.owners = family.inputs, self.reader.owners
+        self.y_scaling = family.y_scaling
+        self.categorical = np.zeros(len(self.owners), dtype=bool)
+        self._blank = np.nan if "missing" in model.abilities else 0.0
+        x = self.reader.matrix(self._by_name(frame))
+        self._present = pd.Series(x[:, -1]).groupby(_keys(groups, len(x))).max()
+        self.labelled = self._for_model(x, groups)
+
+    def queries(self, frame: pd.DataFrame, groups: pd.Series | None) -> np.ndarray:
+        forecast = self.reader.family.forecast
+        frame = self._by_name(frame).assign(
+            **dict.fromkeys(forecast.hidden if forecast else (), np.nan)
+        )
+        x = self.reader.matrix(frame)
+        x[:, self.reader.hidden] = np.nan
+        return self._for_model(x, groups)
+
+    def _for_model(self, x: np.ndarray, groups: pd.Series | None) -> np.ndarray:
+        if self.reader.family.forecast:
+            keys = _keys(groups, len(x))
+            # A series with no observation yet starts just before its first query.
+            start = pd.Series(x[:, -1]).groupby(keys).transform("min").to_numpy() - 1
+            present = self._present.reindex(keys).to_numpy()
+            x[:, -1] = lead(torch.tensor(x[:, -1] - np.where(np.isnan(present), start, present)))
+        return np.nan_to_num(x, nan=self._blank)
+
+    def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """An array's columns are the family's inputs in the order that it was trained with."""
+        unnamed = list(frame.columns) == [str(j) for j in range(len(self.columns))]
+        return frame.set_axis(self.reader.names, axis=1) if unnamed else frame
+
+
+def group_names(groups: Any, rows: int) -> pd.Series:
+    labels = level_names(groups)
+    if len(labels) != rows:
+        raise AnydimError(f"groups has {len(labels)} entries for {rows} rows")
+    if labels.isna().any():
+        raise AnydimError(f"row {labels.index[labels.isna()][0]} has no group; fill it in")
+    return labels
+
+
+def _keys(groups: pd.Series | None, rows: int) -> np.ndarray:
+    return np.zeros(rows) if groups is None else groups.to_numpy()
+
+
+def _check_targets(given: list[str], learned: tuple[str, ...]) -> None:
+    unnamed = given in (["y"], [str(j) for j in range(len(given))])
+    if len(given) != len(learned) or not (unnamed or tuple(given) == learned):
+        raise AnydimError(f"this model predicts {', '.join(learned)}, not {', '.join(given)}")

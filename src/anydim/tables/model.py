@@ -1,0 +1,218 @@
+"""The one fitted object behind the estimators, the commands, `evaluate` and saved folders."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from anydim.core.errors import AnydimError
+from anydim.core.limits import check_limit
+from anydim.core.names import unknown
+from anydim.core.process import NeuralProcess
+from anydim.files.problem import Problem
+from anydim.models.config import SHIPPED, locate
+from anydim.models.folders import load
+from anydim.tables.batching import Contexts, Request
+from anydim.tables.encoding import notices
+from anydim.tables.encoding.columns import level_codes
+from anydim.tables.encoding.inputs import FamilyEncoder, TableEncoder, group_names
+from anydim.tables.encoding.targets import class_targets, known_cells, number_targets
+from anydim.tables.level_effects import LevelEffects, crowded
+from anydim.tables.prediction import Prediction
+from anydim.tables.wide import MOST_UNNARROWED, Narrowing
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The parameters of `Regressor`, under the same names, and the kind of target."""
+
+    model: str | Path | NeuralProcess = "tables"
+    bounds: Any = None
+    noise: Any = None
+    categorical: Any = None
+    device: str = "cpu"
+    random_state: Any = 0
+    separate: bool = False
+    n_jobs: int | None = None
+    #: Whether y is one column of labels. `bounds` and `noise` do not apply to labels.
+    classes: bool = False
+
+    def resolved(self, frame: pd.DataFrame) -> "TableOptions":
+        """The options with the network loaded, the seed drawn and the categories named."""
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise AnydimError(
+                f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}"
+            )
+        given = self.categorical
+        chosen: list[Any] = [] if given is None else [given] if np.isscalar(given) else list(given)
+        if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+            chosen = list(np.flatnonzero(chosen))
+        by_position = dict(enumerate(frame.columns))
+        names = [by_position.get(item, str(item)) for item in chosen]
+        for name in set(names) - set(frame.columns):
+            raise unknown("column", name, frame.columns)
+        seed = seed_of(self.random_state)
+        return replace(self, model=self.network(), categorical=names, random_state=seed)
+
+    def for_problem(self, problem: Problem) -> "TableOptions":
+        """The options with the kinds of a file's inputs and targets."""
+        return replace(self, categorical=problem.categorical, classes=bool(problem.classes))
+
+    def network(self) -> NeuralProcess:
+        return load_for_tables(self.model, self.device)
+
+
+class TableModel:
+    """A network conditioned on a table's labelled rows. It does not change once it is built.
+
+    A prediction has a column for each of `outputs`. These are the targets of numbers, or the
+    classes of the one target of labels, whose means are their probabilities. `noise` is the known
+    standard deviation of each row, or of each cell of y.
+    """
+
+    def __init__(
+        self, X: pd.DataFrame, y: Any, options: TableOptions, groups: Any = None, noise: Any = None
+    ) -> None:
+        self.options = options = options.resolved(X)
+        self.network = network = options.network()
+        if options.classes:
+            network.require("classes")
+            targets = class_targets(y)
+        else:
+            targets = number_targets(y, options.bounds, options.noise, noise)
+        if len(X) != len(targets.values):
+            raise AnydimError(f"X has {len(X)} rows and y has {len(targets.values)}")
+        labelled = ~np.isnan(targets.values.to_numpy()).all(1)
+        check_limit("labelled rows", int(labelled.sum()))
+        check_limit("inputs", X.shape[1])
+        check_limit("labelled cells", int(labelled.sum()) * X.shape[1])
+        self.X, self.targets = X[labelled], targets.rows(labelled)
+        self.groups = None if groups is None else group_names(groups, len(X))[labelled]
+        self.classes, self.outputs = targets.classes, list(targets.values.columns)
+
+        values = self.targets.values
+        self.encoder = (
+            FamilyEncoder(network, network.family, self.X, values, self.groups)
+            if network.family
+            else TableEncoder(
+                network, self.X, values, self.groups, options.categorical, options.separate
+            )
+        )
+        self.narrowing = self._narrowing()
+        inputs = self.narrowing or self.encoder
+        self.contexts = Contexts(
+            network,
+            inputs.labelled,
+            inputs.categorical,
+            self.targets,
+            self._group_codes(self.groups),
+            self.encoder.y_scaling,
+            options.random_state,
+        )
+        # A family model has other groups to fall back on, so odd values call for no notice.
+        if not options.classes and not network.family:
+            notices.about_outputs(values, self.contexts.posterior)
+        if options.separate and self.groups is not None:
+            notices.about_groups(values, self.groups)
+
+    @classmethod
+    def of(cls, problem: Problem, options: TableOptions) -> "TableModel":
+        """The model for a file whose targets are all numbers, or are one column of labels."""
+        options = options.for_problem(problem)
+        return cls(problem.X, problem.y, options, problem.groups, problem.noise)
+
+    def predict(
+        self,
+        X: pd.DataFrame,
+        groups: Any = None,
+        known: Any = None,
+        noise_free: bool = False,
+        n_jobs: int | None = None,
+    ) -> Prediction:
+        check_limit("rows to predict", len(X))
+        x, codes = self.encode(X, groups)
+        request = Request(x, codes, known_cells(known, len(X), self.outputs), noise_free, n_jobs)
+        return self.predict_encoded(request, X.index)
+
+    def probabilities(self, X: pd.DataFrame, groups: Any = None) -> pd.DataFrame:
+        return pd.DataFrame(self.predict(X, groups).mean, columns=self.classes)
+
+    def encode(self, X: pd.DataFrame, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """The rows as a matrix like `encoder.labelled`, and the codes of separate groups."""
+        if (groups is None) != (self.groups is None):
+            raise AnydimError("pass groups= to both fit and predict, or to neither")
+        labels = None if groups is None else group_names(groups, len(X))
+        return self.encoder.queries(X, labels), self._group_codes(labels)
+
+    def predict_encoded(self, request: Request, index: pd.Index) -> Prediction:
+        x = request.x if self.narrowing is None else self.narrowing(request.x)
+        request = request._replace(x=x, n_jobs=request.n_jobs or self.options.n_jobs)
+        return Prediction(self.contexts, request, index)
+
+    def can(self, ability: str) -> bool:
+        return ability in self.network.abilities
+
+    def relevance(self) -> np.ndarray:
+        """(inputs, targets). A target's shares sum to 1, or to 0 if no input matters."""
+        owners = self.encoder.owners
+        if self.narrowing is None:
+            effects = self.contexts.effects(owners)
+        else:
+            narrow = self.contexts.effects(np.arange(len(self.narrowing.categorical)))
+            effects = pd.DataFrame(self.narrowing.shared_out(narrow)).groupby(owners).sum().values
+        names = [column.name for column in self.encoder.columns][: len(effects)]
+        shares = pd.DataFrame(effects, names).reindex(self.X.columns, fill_value=0).to_numpy()
+        return shares / np.maximum(shares.sum(0), 1e-300)
+
+    def _narrowing(self) -> Narrowing | LevelEffects | None:
+        """What reduces very many inputs, or several categories of many levels, to a few columns."""
+        x, flags = self.encoder.labelled, self.encoder.categorical
+        y, classes = self.targets.values.to_numpy(), self.options.classes
+        one_large_context = self.can("large") and (self.groups is None or self.encoder.pooled)
+        if self.X.shape[1] > MOST_UNNARROWED:
+            if not one_large_context:
+                raise AnydimError(
+                    f"too many inputs: the limit is {MOST_UNNARROWED} for separate groups, and "
+                    "for any model but the default"
+                )
+            return Narrowing(x, y, flags, classes)
+        if one_large_context and len(columns := crowded(x, flags)) > 1:
+            return LevelEffects(x, y, flags, classes, columns)
+        return None
+
+    def _group_codes(self, labels: pd.Series | None) -> np.ndarray | None:
+        if labels is None or self.groups is None or self.encoder.pooled:
+            return None
+        return level_codes(labels, sorted(self.groups.unique())).astype(int)
+
+
+def seed_of(random_state: Any) -> int:
+    """None gives a fresh seed, and leaves NumPy's global generator alone."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if isinstance(random_state, int) and random_state >= 0:
+        return random_state % 2**31
+    if random_state is None or (isinstance(random_state, Integral) and int(random_state) >= 0):
+        return seed_of(np.random.RandomState(None if random_state is None else int(random_state)))
+    raise AnydimError(f"random_state must be a whole number of 0 or more, not {random_state!r}")
+
+
+def load_for_tables(model: str | Path | NeuralProcess, device: str = "cpu") -> NeuralProcess:
+    """The network in float64, so that a row's prediction owes nothing to the other queries."""
+    if isinstance(model, NeuralProcess):
+        return model
+    folder = locate(model)
+    # Only shipped weights are cached, because any other folder may be written again.
+    return (_cached if folder.parent == SHIPPED else _loaded)(folder, device)
+
+
+def _loaded(folder: Path, device: str) -> NeuralProcess:
+    return load(folder, device, torch.float64).requires_grad_(False)
+
+
+_cached = lru_cache(_loaded)
