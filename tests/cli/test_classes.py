@@ -72,6 +72,13 @@ def test_yes_and_no_are_two_classes_whose_mean_is_the_probability_of_yes(cli, gr
     assert (table.worked_predicted == "Yes").equals(table.worked_p_Yes > 0.5)
 
 
+def test_yes_and_true_are_one_class(cli, graded):
+    words = graded.worked.replace({"Yes": "TRUE", "No": "false"})
+    graded.assign(worked=graded.worked.mask(graded.index < 8, words)).to_csv("mix.csv", index=False)
+    mixed, plain = (cli(f"predict {name} -t worked").table for name in ("mix.csv", "runs.csv"))
+    assert mixed.equals(plain)
+
+
 def test_evaluate_scores_the_model_that_predict_runs(cli, graded):
     """With ten labelled rows, each fold of the cross-validation is one row."""
     rows, flags, errors = graded[:10], "-t worked --features temp,solvent", []

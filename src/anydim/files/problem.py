@@ -13,6 +13,7 @@ from anydim.core.notices import notify
 from anydim.core.schema import Family
 from anydim.files.kinds import Kind, explain_category
 from anydim.files.labels import filled, fold
+from anydim.files.numerals import TRUTH
 from anydim.files.table import Names, Table
 from anydim.files.values import (
     column_values,
@@ -256,13 +257,22 @@ def _target(table: Table, name: str, classes: Sequence[str] | None) -> pd.Series
     """Numbers; or with `classes`, labels that take their spelling."""
     name = table.column(name)
     if classes is not None:
-        return column_values(table, name, "category", classes)
+        labels = column_values(table, name, "category", classes)
+        return _two_classes(labels, classes) if is_yes_no(table, name) else labels
     if not holds_numbers(table, name):
         example = filled(table.text[name]).iloc[0]
         raise AnydimError(
             f"the target {name!r} holds text such as {example!r}, where numbers are needed"
         )
     return column_values(table, name, "number", target=True)
+
+
+def _two_classes(labels: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Yes and true are one class, as are no and false. Each takes a known or its usual word."""
+    words = [*known, *labels.value_counts().index]
+    meanings = {word: TRUTH.get(fold(word), word) for word in words}
+    usual = {meanings[word]: word for word in reversed(words)}
+    return labels.map({word: usual[meanings[word]] for word in words}).astype(object)
 
 
 def _groups(table: Table, name: str | None, levels: Sequence[str] = ()) -> pd.Series | None:
