@@ -9,8 +9,8 @@ import torch
 from harness import PeerRuns, parser_for
 from peers import one_core
 
-from anydim.models.kernel_danp.answers import gaussian
-from anydim.models.kernel_danp.spread import Spread
+from anydim.models.kernel_danp.networks.noise import NoiseTrend
+from anydim.models.kernel_danp.targets.base import Components
 from anydim.tables.model import load_for_tables
 
 
@@ -18,13 +18,13 @@ def without(model):
     network, patch = model.hypernetwork, mock.patch.object
 
     def plain(gp, encoding, queries, estimate):
-        return gaussian(estimate, gp.noise, torch.zeros(len(gp.mask)))
+        return Components.of(estimate, gp.noise, torch.zeros(len(gp.mask)))
 
     def still(layer):
         return lambda tokens: tokens.new_zeros(*tokens.shape[:-1], layer.out_features)
 
-    def first_view(tuned, numbers):
-        return torch.tensor([0, -1e4]).to(tuned.task).repeat(len(tuned.task) // 2)
+    def first_view(proposal, tile, continuous):
+        return torch.tensor([0, -1e4]).to(proposal.task).repeat(len(proposal.task) // 2)
 
     return {
         "nothing": nullcontext(),
@@ -33,7 +33,7 @@ def without(model):
         ),
         "each row's own noise": patch(network, "_row_noise", lambda noise, *_: noise),
         "the refiner": patch(model.decoder, "forward", plain),
-        "the trend in the noise": patch(Spread, "__call__", lambda *_: 1),
+        "the trend in the noise": patch(NoiseTrend, "__call__", lambda *_: 1),
         "the second view's weight": patch(model.gate, "forward", first_view),
         "point masses and censoring": patch(model, "atoms", 0),
         "times, repeats and replicates": patch(model, "structure", False),

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from anydim import AnydimError, Classifier, Regressor
 from anydim.core.notices import Notice
-from anydim.models.kernel_danp import tiles
+from anydim.models.kernel_danp import plan
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_draws_of_the_function_are_joint_across_tiles(large):
 
 def test_a_tile_that_was_not_kept_gives_the_same_answer(large, monkeypatch):
     X, y, fitted = large
-    monkeypatch.setattr(tiles, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(plan, "_KEPT_BYTES", 0)
     assert_allclose(Regressor().fit(X[100:], y[100:]).predict(X[:50]), fitted.predict(X[:50]))
 
 

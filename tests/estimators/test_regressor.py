@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import anydim
 from anydim import AnydimError, Notice, Regressor
-from anydim.gp.solvers import ExactPosterior
+from anydim.gp.solvers.exact import ExactPosterior
 from anydim.tables.batching import Contexts
 
 

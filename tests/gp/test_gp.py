@@ -8,9 +8,11 @@ from torch.testing import assert_close
 
 from anydim.core.random import normal, seeded
 from anydim.gp.inputs import InputTransform, Pairs
-from anydim.gp.kernels import Additive, QuasiPeriodic, RandomEffect, RandomWalk, Stationary
+from anydim.gp.kernels.additive import Additive, RandomEffect
+from anydim.gp.kernels.stationary import Stationary
+from anydim.gp.kernels.temporal import QuasiPeriodic, RandomWalk
 from anydim.gp.likelihoods import Cavity, Censored, Gaussian, Sites, truncated_moments
-from anydim.gp.solvers import ExactPosterior
+from anydim.gp.solvers.exact import ExactPosterior, LinearSystem
 
 ONE = torch.ones(1, dtype=torch.float64)
 PLAIN = torch.tensor([1.0, 0, 0], dtype=torch.float64)
@@ -34,10 +36,14 @@ def pairs_of(x, queries=None):
     return Pairs(read(x if queries is None else queries), read(x), numeric)
 
 
+def solved(kernel, pairs, sites, mask):
+    return ExactPosterior(LinearSystem(kernel, pairs, kernel(pairs), sites, mask))
+
+
 def posterior(kernel, x, y, noise):
     ones = torch.ones_like(y[..., 0])
     sites = Gaussian(y, ONE).sites(noise * ones, Cavity(0 * y, ones))
-    return ExactPosterior(kernel, pairs_of(x), sites, everything(x.shape[1]))
+    return solved(kernel, pairs_of(x), sites, everything(x.shape[1]))
 
 
 def stationary(lengths, matern=0.0, exponential=0.0, squared_exponential=0.0):
@@ -111,11 +117,11 @@ def test_every_kernels_terms_are_the_gradient_of_the_marginal_likelihood():
         kernel += RandomEffect(over, *named(over, shape=[1]))
     rows = InputTransform(x, mask, categorical)(x)
     pairs = Pairs(rows, rows, categorical, torch.tensor([[1]]))
-    gp = ExactPosterior(kernel, pairs, Sites(y, 0.1 + 0 * y[..., 0], 2 * ONE), mask)
+    gp = solved(kernel, pairs, Sites(y, 0.1 + 0 * y[..., 0], 2 * ONE), mask)
     gp.log_marginal_likelihood.backward()
 
     with torch.no_grad():
-        gradient = {k: v[:, 0] - 2 * v[:, 1] for k, v in gp.gram.terms(gp.adjoint).items()}
+        gradient = {k: v[:, 0] - 2 * v[:, 1] for k, v in kernel(pairs).terms(gp.adjoint).items()}
     assert gradient.keys() == {*logs, "logged", "ranked"}
     for name, value in logs.items():
         assert_close(gradient[name], value.grad, rtol=1e-3, atol=1e-4, msg=name)
@@ -142,7 +148,7 @@ def test_censored_sites_settle_on_the_exact_posterior(kind):
     kernel, noise = stationary([1.0], matern=1), 0.3 * torch.ones_like(y[..., 0])
     likelihood, cavity = Censored(y, ONE, lower, upper), Cavity(0 * y, noise / 0.3)
     for _ in range(8):
-        gp = ExactPosterior(kernel, pairs_of(x), likelihood.sites(noise, cavity), everything(5))
+        gp = solved(kernel, pairs_of(x), likelihood.sites(noise, cavity), everything(5))
         cavity = gp.cavity
 
     prior = kernel(pairs_of(x)).matrix[0] + 1e-9 * torch.eye(5)

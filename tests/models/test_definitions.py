@@ -106,7 +106,7 @@ def test_tnp_a_scores_by_the_chain_rule_and_never_sees_a_later_label(task):
     memory = model.condition(task.xc, task.yc).state
     whole, total = predict(model, task).joint_log_prob(task.yt), 0
     for x, y in zip(task.xt.split(1, 1), task.yt.split(1, 1), strict=True):
-        total += model.decoder(model.recall(memory, x)).joint_log_prob(y)
+        total += model.decoder(model.query_tokens(memory, x)).joint_log_prob(y)
         memory = model.extend(memory, x, y, torch.ones(3, 1, dtype=torch.bool))
     assert_close(whole, total)
 

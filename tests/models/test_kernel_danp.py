@@ -4,15 +4,15 @@ from torch.testing import assert_close
 
 import anydim
 from anydim.core.random import normal, seeded
+from anydim.core.task import Points
 from anydim.gp.inputs import InputTransform
 from anydim.gp.likelihoods import Cavity
-from anydim.models.kernel_danp.atoms import find_atoms
-from anydim.models.kernel_danp.cycles import find_cycle
-from anydim.models.kernel_danp.fitted import FittedGP
+from anydim.models.kernel_danp.fitted import SiteGP
 from anydim.models.kernel_danp.hyperparameters import NOISE, PER_COLUMN, PER_TASK, Hyperparameters
-from anydim.models.kernel_danp.outliers import find_outliers
-from anydim.models.kernel_danp.sampling import Sample
-from anydim.models.kernel_danp.structure import find_repeats, find_time
+from anydim.models.kernel_danp.sampling import ContextRows
+from anydim.models.kernel_danp.structure import find_cycle, find_repeats, find_time
+from anydim.models.kernel_danp.targets.atoms import find_atoms
+from anydim.models.kernel_danp.targets.outliers import find_outliers
 from anydim.tasks import Tables, fixed
 
 
@@ -28,6 +28,11 @@ def inputs_of(x):
     return InputTransform(x, everything(x.shape[1]), torch.zeros(x.shape[2], dtype=torch.bool))(x)
 
 
+def outliers_of(x, y):
+    rows = ContextRows.of(Points.of(x, y[..., None], everything(x.shape[1])), training=False)
+    return find_outliers(rows, rows.mask)
+
+
 @pytest.fixture(scope="module")
 def model():
     return anydim.load("tables").double().requires_grad_(False)
@@ -40,12 +45,12 @@ def test_a_new_level_is_as_uncertain_as_the_known_ones_are_different():
     state = (
         anydim.build("kernel-danp", structure=False).condition(x, y[..., None], None, [True]).state
     )
-    columns, task = (part.detach() * 0 - 30 for part in state.tiles.expert.gp.hyper[:2])
+    columns, task = (part.detach() * 0 - 30 for part in state.experts[0].gp.hyper[:2])
     columns[..., PER_COLUMN.index("coarse")], task[:, NOISE] = -1.9, -5.3
-    data = state.tiles.expert.gp.data
+    data = state.experts[0].gp.data
     z = data.z
-    gp = FittedGP(data, Hyperparameters(columns, task, 0 * z), Cavity(z[..., None], z))
-    queries = state.transform(torch.tensor([[[20], [20], [21], [0]]]).double()).repeat(2)
+    gp = SiteGP(data, Hyperparameters(columns, task, 0 * z), Cavity(z[..., None], z)).solve()
+    queries = state.context.read(torch.tensor([[[20], [20], [21], [0]]]).double())
     covariance = gp.covariance(queries, gp.at(queries), slice(1, 4))[0]
     expected = torch.tensor([[1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]) * 20 / 19
     assert_close(covariance, expected.double(), rtol=0.1, atol=0.005)
@@ -72,20 +77,18 @@ def test_a_time_and_repeated_values_are_found_in_the_right_columns():
 
 
 def test_a_lone_far_value_is_an_outlier_and_a_shared_one_is_a_peak():
-    x, y, mask = torch.arange(30.0).double().view(1, 30, 1), draws(1, 30), everything(30)
+    x, y = torch.arange(30.0).double().view(1, 30, 1), draws(1, 30)
     y[0, 4] = 500
-    rest = mask, torch.tensor([False]), mask, Sample.whole(mask), inputs_of(x)
-    assert find_outliers(x, y, *rest).nonzero().tolist() == [[0, 4]]
+    assert outliers_of(x, y).nonzero().tolist() == [[0, 4]]
     y[0, 5] = 400
-    assert not find_outliers(x, y, *rest).any()
+    assert not outliers_of(x, y).any()
 
 
 def test_far_values_in_both_tails_of_an_input_are_no_outliers():
-    x, y, mask = draws(1, 300, 6), draws(1, 300, seed=1), everything(300)
-    far, flags = x[..., 1].abs() > 2.1, torch.zeros(6, dtype=torch.bool)
-    rest = mask, flags, mask, Sample.whole(mask), inputs_of(x)
-    assert not find_outliers(x, y + 1000 * far, *rest).any()
-    assert find_outliers(x, y + 1000 * far.roll(1), *rest).equal(far.roll(1))
+    x, y = draws(1, 300, 6), draws(1, 300, seed=1)
+    far = x[..., 1].abs() > 2.1
+    assert not outliers_of(x, y + 1000 * far).any()
+    assert outliers_of(x, y + 1000 * far.roll(1)).equal(far.roll(1))
 
 
 def test_atoms_are_the_common_values_and_their_cells_reach_halfway():
@@ -102,7 +105,7 @@ def test_training_differentiates_the_last_solve_exactly():
 
     def fitted_mean():
         state = model.condition(x, (x.sin() + 0.2 * draws(2, 12, 1, seed=1)).relu()).state
-        return state.tiles.expert.gp.at(state.transform(x + 0.3).repeat(2)).mean.square().sum()
+        return state.experts[0].gp.at(state.context.read(x + 0.3)).mean.square().sum()
 
     bias, before = model.hypernetwork.step_task.bias, fitted_mean()
     before.backward()

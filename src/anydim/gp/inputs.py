@@ -22,11 +22,11 @@ _BLANK = -1e300
 
 
 class Inputs(NamedTuple):
-    """Rows of a table. Categorical columns are zero but in `values`."""
+    """Rows of a table. A categorical column is zero in every field except `values`."""
 
     #: Three standardised transforms of each cell: as it is, log-like, and its smooth rank.
     transforms: Float[Tensor, "batch rows columns 3"]
-    #: 0 but in a cell that had to be imputed.
+    #: This is 0 unless the cell had to be imputed.
     imputation_variance: Float[Tensor, "batch rows columns"]
     #: The basis of the additive kernel, grouped by `GROUP_OF_FEATURE`.
     features: Float[Tensor, "batch rows columns features"]
@@ -36,15 +36,10 @@ class Inputs(NamedTuple):
     def repeat(self, times: int) -> "Inputs":
         return Inputs(*(part.repeat_interleave(times, 0) for part in self))
 
-    def take(self, rows: Tensor) -> "Inputs":
-        """`rows` holds each task's indices."""
-        tasks = torch.arange(len(rows), device=rows.device)[:, None]
-        return Inputs(*(part[tasks, rows] for part in self))
-
 
 @dataclass(frozen=True)
 class Pairs:
-    """Each row of `a` with each of `b`, and what they share, which no hyperparameter changes."""
+    """Each row of `a` with each of `b`. Their equalities are cached across hyperparameters."""
 
     a: Inputs
     b: Inputs
@@ -96,7 +91,7 @@ class InputTransform:
         features = torch.cat(
             [
                 plain,
-                # Without skew it would only mimic the plain transform, and spoil its extrapolation.
+                # Fade this out without skew, where it duplicates the line but extrapolates worse.
                 logged * (self.warp.bend[..., None] / 2.5).square().tanh(),
                 _bumps(logged, count=7, reach=2.2, width=0.7),
                 missing[..., None].to(x),
@@ -137,7 +132,7 @@ class InputTransform:
 
     @cached_property
     def _precision(self) -> Tensor:
-        """The columns' inverse correlation in each transform, by EM with a pull to independence."""
+        """The columns' inverse correlation in each transform, by EM, shrunk to the identity."""
         transforms, missing = self._read(self._context)
         kept = self._mask[..., None, None]
         rows = self._mask.sum(1)[:, None, None, None]

@@ -55,7 +55,7 @@ class Matches(NamedTuple):
 
 
 def row_ids(values: Float[Tensor, "batch rows columns"]) -> Float[Tensor, "batch rows 1"]:
-    """A whole number for each row, the same for equal rows. Two others share one once in 2⁵³."""
+    """A hash of each row, as a whole number. Unequal rows collide with probability 2⁻⁵³."""
     bits = (values.double() + 0.0).view(torch.int64)  # the sum turns −0 into 0
     bits = bits + _ODD * torch.arange(1, values.shape[2] + 1, device=values.device)
     for shift in (32, 29):

@@ -1,7 +1,7 @@
 """Likelihoods as sites: each row hands the solver a pseudo-observation and a variance.
 
 A row may have several channels, one for each class, which share that variance and so one
-factorisation. The noise is an argument, so a learned, known or outlying one suits them all.
+factorisation. The noise variance is an argument, so it may be learned or known.
 """
 
 import math
@@ -17,7 +17,7 @@ from torch.special import log_ndtr
 Channels = Float[Tensor, "batch rows channels"]
 PerRow = Float[Tensor, "batch rows"]
 
-_FARTHEST = 8.0  # deviations: an interval farther from its cavity pulls no harder
+_FARTHEST = 8.0  # deviations: an interval farther from its cavity is treated as this far
 _NARROWEST = 1e-2  # deviations: narrower intervals would lose their variance to rounding
 _LEAST_INFORMATION = 0.02  # caps a site's variance at 49 times its cavity's
 
@@ -25,7 +25,7 @@ _LEAST_INFORMATION = 0.02  # caps a site's variance at 49 times its cavity's
 class Sites(NamedTuple):
     mean: Channels
     variance: PerRow
-    #: How many independent channels the shared factorisation stands for.
+    #: The effective number of independent channels, which multiplies the log determinant.
     rank: Float[Tensor, " batch"]
 
 

@@ -38,7 +38,7 @@ def symmetrising_warp(values: Tensor, present: Tensor) -> tuple[Warp, Tensor]:
     """The warp that puts each column's bulk midway between its ends, and which columns vary.
 
     A warp sends u to ½ when b = −2 logit(u), so the mean logit of the inner values gives the bend.
-    A constant has no scale of its own: it gets its size, shrinking as rows confirm it.
+    A constant column has no span, so it is given its magnitude divided by the number of rows.
     """
     low, high = extremes(values, present)
     varies = high - low > _ROUNDING * high.abs()

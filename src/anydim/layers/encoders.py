@@ -61,7 +61,7 @@ class CrossEncoder(nn.Module):
         self.self_attention = SelfAttention(width) if attentive else None
         self.attention = Attention(width, width, width, width)
 
-    def remember(self, context: Points) -> Lookup:
+    def encode_context(self, context: Points) -> Lookup:
         values = self.network(context.pairs)
         if self.self_attention is not None:
             values = self.self_attention(values, context.mask)

@@ -1,7 +1,7 @@
 """Transformers whose keys and values come from the context only.
 
 The papers run one dense mask over context and queries together. No token attends to a query, so
-the context can be encoded first and remembered, and each query then costs only its own row.
+the context can be encoded first into a key-value cache, and each query costs only its own row.
 """
 
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class TransformerLayer(nn.Module):
         for projection in (self.query, self.key_value, self.output):
             nn.init.zeros_(projection.bias)
 
-    def remember(self, tokens: Tensor) -> Tensor:
+    def keys_values(self, tokens: Tensor) -> Tensor:
         """The keys and values that `tokens` offer, side by side."""
         return self.key_value(self.norm1(tokens) if self.pre_norm else tokens)
 
@@ -65,10 +65,10 @@ class Transformer(nn.Module):
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
         """Plain self-attention."""
         for layer in self.layers:
-            tokens = layer(tokens, layer.remember(tokens), mask)
+            tokens = layer(tokens, layer.keys_values(tokens), mask)
         return tokens
 
-    def remember(
+    def encode_context(
         self, context: Tensor, mask: Tensor | None, earlier: list[Tensor] | None = None
     ) -> list[Tensor]:
         """Each layer's keys and values, after any `earlier` ones, which `mask` then covers too.
@@ -77,14 +77,16 @@ class Transformer(nn.Module):
         """
         memories = []
         for depth, layer in enumerate(self.layers):
-            memory = layer.remember(context)
+            memory = layer.keys_values(context)
             memories.append(memory if earlier is None else torch.cat([earlier[depth], memory], 1))
             if layer is not self.layers[-1]:
                 context = layer(context, memories[-1], mask)
         return memories
 
-    def recall(self, queries: Tensor, memories: list[Tensor], mask: Tensor | None) -> Tensor:
-        """Pass queries through the stack, attending to a remembered context."""
+    def decode_queries(
+        self, queries: Tensor, memories: list[Tensor], mask: Tensor | None
+    ) -> Tensor:
+        """Pass queries through the stack, attending to what `encode_context` gave."""
         for layer, memory in zip(self.layers, memories, strict=True):
             queries = layer(queries, memory, mask)
         return queries

@@ -46,7 +46,7 @@ class ANP(LatentProcess[Lookup]):
         )
 
     def summarise(self, embedded: Points) -> Lookup:
-        return self.cross.remember(embedded)
+        return self.cross.encode_context(embedded)
 
     def latent(self, embedded: Points) -> Normal:
         return self.latent_encoder(embedded)

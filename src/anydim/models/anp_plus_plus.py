@@ -176,4 +176,6 @@ class ANPPlusPlus(NeuralProcess[State]):
         z, c = draw(latents.z, draws), None
         if latents.c is not None:
             c = latents.c.loc + latents.c.scale * draws.normal_by_point(latents.c.loc)
-        return State(context, None if self.cross is None else self.cross.remember(context), z, c)
+        return State(
+            context, None if self.cross is None else self.cross.encode_context(context), z, c
+        )

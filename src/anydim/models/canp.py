@@ -41,7 +41,7 @@ class AttentiveBase(NeuralProcess):
         )
 
     def summarise(self, context: Points) -> Summary:
-        return Summary(self.cross.remember(context), self.after_pool(self.pool(context)))
+        return Summary(self.cross.encode_context(context), self.after_pool(self.pool(context)))
 
     def encodings(self, summary: Summary, x: Tensor) -> tuple[Tensor, Tensor]:
         """r* and r at the queries `x`. A summary of several draws gives them a leading axis."""

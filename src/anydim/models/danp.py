@@ -94,7 +94,7 @@ class DANP(LatentProcess[Memory]):
 
     def summarise(self, embedded: Tokens) -> Memory:
         tokens, mask, outputs = embedded
-        return Memory(self.transformer.remember(tokens, mask), mask, outputs)
+        return Memory(self.transformer.encode_context(tokens, mask), mask, outputs)
 
     def latent(self, embedded: Tokens) -> Normal | None:
         if not self.has_latent:
@@ -107,7 +107,7 @@ class DANP(LatentProcess[Memory]):
         memory, z = state
         hidden_labels = query.x.new_zeros(*query.x.shape[:2], memory.outputs)
         tokens = self.tokenise(query.x, hidden_labels).flatten(1, 2)
-        tokens = self.transformer.recall(tokens, memory.layers, memory.mask)
+        tokens = self.transformer.decode_queries(tokens, memory.layers, memory.mask)
         cells = self.decoder(tokens) if z is None else self.decoder(tokens, z[:, :, None])
         shape = (cells.loc.shape[-1], *hidden_labels.shape)
         loc, scale = (part.movedim(-1, 0).reshape(shape) for part in (cells.loc, cells.scale))

@@ -99,7 +99,7 @@ class MPANP(AttentiveBase):
 
     def _real_and_imagined(self, context: Points, draws: Draws) -> tuple[Features, Features]:
         """The imagined one has the draws stacked along the batch."""
-        keys, values, mask = self.cross.remember(context)
+        keys, values, mask = self.cross.encode_context(context)
         real = Features(torch.cat([keys, values], -1), self.pool.features(context), mask)
         mask = mask.repeat(draws.count, 1)
         first, second = (draws.normal_by_point(keys).flatten(0, 1) for _ in range(2))

@@ -63,13 +63,13 @@ class BiDimensionalBlock(nn.Module):
         return (s + residual) / 2**0.5, skip
 
 
-class State(NamedTuple):
+class DiffusionState(NamedTuple):
     context: Points
     draws: int
     seed: int
 
 
-class NDP(NeuralProcess[State]):
+class NDP(NeuralProcess[DiffusionState]):
     """A diffusion model over a function's values at any inputs, with one output.
 
     It learns the prior alone. To condition, each reverse move sees the context noised to its own
@@ -127,11 +127,11 @@ class NDP(NeuralProcess[State]):
         error = (noise - self.noise_in(points.x, noisy, step, points.mask)).abs()
         return masked_mean(error[..., 0], points.mask, 1).mean()
 
-    def encode(self, context: Points, draws: Draws) -> State:
-        return State(context, draws.count, integer(0, 2**62, draws.generator))
+    def encode(self, context: Points, draws: Draws) -> DiffusionState:
+        return DiffusionState(context, draws.count, integer(0, 2**62, draws.generator))
 
     @torch.no_grad()
-    def decode(self, state: State, query: Query) -> Samples:
+    def decode(self, state: DiffusionState, query: Query) -> Samples:
         context, count = state.context, query.x.shape[1]
         draws = Draws(state.draws, seeded(state.seed), shared=True)
         x = torch.cat([query.x, context.x], 1).repeat(draws.count, 1, 1)

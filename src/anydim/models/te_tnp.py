@@ -50,7 +50,7 @@ class EquivariantTNP(NeuralProcess[EncodedContext]):
         tokens = self.embedding(F.pad(context.y, (0, 1), value=1))
         offsets, memories = context.x[:, :, None] - context.x[:, None], []
         for layer in self.layers:
-            memories.append(layer.plain.remember(tokens))
+            memories.append(layer.plain.keys_values(tokens))
             if layer is not self.layers[-1]:
                 tokens = layer(tokens, memories[-1], offsets, context.mask)
         return EncodedContext(memories, context.x, context.mask)

@@ -10,12 +10,12 @@ from anydim.core.task import Points
 from anydim.layers import GaussianDecoder, PointEmbedding, Transformer
 
 
-class Memory(NamedTuple):
+class KeyValueCache(NamedTuple):
     layers: list[Tensor]
     mask: Tensor
 
 
-class TNP(NeuralProcess[Memory]):
+class TNP(NeuralProcess[KeyValueCache]):
     """A token for each context point (x, y) and query (x, 0); all attend to the context only."""
 
     def __init__(
@@ -34,13 +34,13 @@ class TNP(NeuralProcess[Memory]):
         self.transformer = Transformer(depth, width, hidden=2 * width)
         self.decoder = GaussianDecoder(width, 2 * width, outputs=y_dim, min_std=min_std)
 
-    def encode(self, context: Points, draws: Draws) -> Memory:
+    def encode(self, context: Points, draws: Draws) -> KeyValueCache:
         tokens = self.embedding(context.x, context.y)[:, :, 0]
-        return Memory(self.transformer.remember(tokens, context.mask), context.mask)
+        return KeyValueCache(self.transformer.encode_context(tokens, context.mask), context.mask)
 
-    def decode(self, state: Memory, query: Query) -> Predictive:
-        return self.decoder(self.recall(state, query.x))
+    def decode(self, state: KeyValueCache, query: Query) -> Predictive:
+        return self.decoder(self.query_tokens(state, query.x))
 
-    def recall(self, memory: Memory, x: Tensor) -> Tensor:
+    def query_tokens(self, memory: KeyValueCache, x: Tensor) -> Tensor:
         tokens = self.embedding(x, x.new_zeros(*x.shape[:2], self.outputs))[:, :, 0]
-        return self.transformer.recall(tokens, *memory)
+        return self.transformer.decode_queries(tokens, *memory)

@@ -7,7 +7,7 @@ from anydim.core.mixtures import LatentMixture, Mixture
 from anydim.core.process import Draws, Query
 from anydim.core.random import normal, or_fresh, seeded, uniform
 from anydim.core.task import Points, Task
-from anydim.models.tnp import TNP, Memory
+from anydim.models.tnp import TNP, KeyValueCache
 from anydim.models.variational import per_point_loss
 
 _COVARIANCE_DRAWS = 256
@@ -43,7 +43,7 @@ class AutoregressiveTNP(TNP):
         )
         self.label_noise = label_noise
 
-    def decode(self, state: Memory, query: Query) -> "Chain":
+    def decode(self, state: KeyValueCache, query: Query) -> "Chain":
         return Chain(self, state, query)
 
     def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
@@ -55,30 +55,34 @@ class AutoregressiveTNP(TNP):
             targets.labels
         )
         if self.score_context:
-            total = total + self.decoder(self.recall(memory, context.x)).joint_log_prob(
+            total = total + self.decoder(self.query_tokens(memory, context.x)).joint_log_prob(
                 context.labels
             )
         return per_point_loss(total, scored)
 
-    def extend(self, memory: Memory, x: Tensor, y: Tensor, mask: Tensor) -> Memory:
+    def extend(self, memory: KeyValueCache, x: Tensor, y: Tensor, mask: Tensor) -> KeyValueCache:
         """The memory with labelled points added, each seeing those before it and itself."""
         visible = _visible(memory.mask, mask, itself=True)
-        layers = self.transformer.remember(self.embedding(x, y)[:, :, 0], visible, memory.layers)
-        return Memory(layers, torch.cat([memory.mask, mask], 1))
+        layers = self.transformer.encode_context(
+            self.embedding(x, y)[:, :, 0], visible, memory.layers
+        )
+        return KeyValueCache(layers, torch.cat([memory.mask, mask], 1))
 
-    def teacher_forced(self, memory: Memory, x: Tensor, y: Tensor, mask: Tensor) -> LatentMixture:
+    def teacher_forced(
+        self, memory: KeyValueCache, x: Tensor, y: Tensor, mask: Tensor
+    ) -> LatentMixture:
         """Each point's prediction given the true labels of the points before it."""
         layers = self.extend(memory, x, y, mask).layers
         return self.decoder(
-            self.recall(Memory(layers, _visible(memory.mask, mask, itself=False)), x)
+            self.query_tokens(KeyValueCache(layers, _visible(memory.mask, mask, itself=False)), x)
         )
 
 
 class Chain(Mixture):
     """A point's marginal is its prediction as the first of the chain; all that is joint runs it."""
 
-    def __init__(self, model: AutoregressiveTNP, memory: Memory, query: Query) -> None:
-        first = model.decoder(model.recall(memory, query.x))
+    def __init__(self, model: AutoregressiveTNP, memory: KeyValueCache, query: Query) -> None:
+        first = model.decoder(model.query_tokens(memory, query.x))
         super().__init__(first.loc, first.scale)
         self.model, self.memory, self.query = model, memory, query
 
@@ -99,12 +103,14 @@ class Chain(Mixture):
         """One point at a time, in a fresh random order for each draw."""
         x, mask = self.query.x.repeat(count, 1, 1), self.query.mask.repeat(count, 1)
         layers = [layer.repeat(count, 1, 1) for layer in self.memory.layers]
-        memory = Memory(layers, self.memory.mask.repeat(count, 1))
+        memory = KeyValueCache(layers, self.memory.mask.repeat(count, 1))
         order = uniform(mask.shape, generator).argsort(1).to(x.device)
         labels = []
         for index in order.split(1, 1):
             at = x.take_along_dim(index[..., None], 1)
-            labels.append(self.model.decoder(self.model.recall(memory, at)).sample(1, generator)[0])
+            labels.append(
+                self.model.decoder(self.model.query_tokens(memory, at)).sample(1, generator)[0]
+            )
             memory = self.model.extend(memory, at, labels[-1], mask.gather(1, index))
         in_place = torch.cat(labels, 1).take_along_dim(order.argsort(1)[..., None], 1)
         return in_place.unflatten(0, (count, -1))

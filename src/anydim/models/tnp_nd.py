@@ -9,7 +9,7 @@ from anydim.core.random import or_fresh
 from anydim.core.task import Task
 from anydim.layers import Transformer, mlp
 from anydim.layers.heads import full_precision
-from anydim.models.tnp import TNP, Memory
+from anydim.models.tnp import TNP, KeyValueCache
 from anydim.models.variational import per_point_loss
 
 
@@ -61,8 +61,8 @@ class NonDiagonalTNP(TNP):
         )
         self.decoder = CovarianceDecoder(width, y_dim, rank, min_std)  # type: ignore[assignment]
 
-    def decode(self, state: Memory, query: Query) -> JointGaussian:
-        return self.decoder(self.recall(state, query.x), query.mask)
+    def decode(self, state: KeyValueCache, query: Query) -> JointGaussian:
+        return self.decoder(self.query_tokens(state, query.x), query.mask)
 
     def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
         """The joint density of the targets, and apart from it that of the context, as scored."""

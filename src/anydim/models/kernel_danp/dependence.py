@@ -1,13 +1,11 @@
 """The correlations of the Gaussian copula that joins the cells' distributions."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from anydim.gp.inputs import Inputs
-from anydim.gp.low_rank import Evidence, TilePosterior
 from anydim.models.kernel_danp.fitted import FittedGP
 from anydim.models.kernel_danp.sampling import Sample, positions
 from anydim.models.kernel_danp.views import VIEWS
@@ -15,28 +13,18 @@ from anydim.models.kernel_danp.views import VIEWS
 _VALUES_AT_ONCE = 2**20  # a kernel needs some twenty tensors of this size
 
 
-class Asked(NamedTuple):
-    """A context or one of its tiles, with the queries that it answers."""
-
-    gp: FittedGP
-    queries: Inputs
-    places: Sample
-
-
 def dependence(
-    tiles: Iterable[Asked],
-    evidence: Evidence | None,
-    log_weight: Tensor,
-    noise_free: bool,
-    outputs: int,
+    tiles: Iterable[tuple[FittedGP, Inputs, Sample]], logits: Tensor, noise_free: bool, outputs: int
 ) -> tuple[Tensor, Tensor]:
-    """The GP's correlation between rows, and the leave-one-out residuals' between outputs."""
-    weight = log_weight.exp()[:, None, None]
+    """The GP's correlation between rows, and the leave-one-out residuals' between outputs.
+
+    Each tile comes with its queries and their places. `logits` weighs the views at each query.
+    """
+    weight = logits.exp().mean((1, 2), keepdim=True)
 
     def over_views(values: Tensor) -> Tensor:
         return (values * weight).unflatten(0, (-1, VIEWS)).sum(1)
 
-    everything = evidence and evidence.factor()
     blocks, loadings, pieces, scores = [], [], [], []
     for gp, queries, places in tiles:
         estimate = gp.at(queries)
@@ -51,11 +39,10 @@ def dependence(
             blocks[-1][:, some] = over_views(strip.clamp(-1, 1))
         pieces.append(places)
         scores.append(over_views(gp.scores.clamp(-3, 3)[..., None])[..., 0])
-        if isinstance(gp.posterior, TilePosterior) and everything is not None:
-            loadings.append(gp.posterior.loadings(queries, estimate.covariance, everything) / std)
+        loadings.append(gp.posterior.loadings(queries, estimate.covariance) / std)
 
     rows = blocks[0]
-    if loadings:
+    if len(blocks) > 1:
         shared = (torch.cat(loadings, 1) * weight.sqrt()).unflatten(0, (-1, VIEWS))
         shared = shared.transpose(1, 2).flatten(2)
         rows, first = shared @ shared.mT, 0
@@ -66,7 +53,7 @@ def dependence(
         rows = back.of(back.of(rows).mT)
 
     residuals = torch.cat(scores, 1).unflatten(0, (-1, outputs))
-    # Two rows' worth of independence keeps a few rows from tying the outputs together.
+    # A prior of two independent rows keeps a small context from giving a correlation of 1.
     products = residuals @ residuals.mT + 2 * torch.eye(outputs).to(residuals)
     norms = products.diagonal(dim1=1, dim2=2).sqrt()
     return rows.unflatten(0, (-1, outputs)), products / (norms[:, None] * norms[..., None])

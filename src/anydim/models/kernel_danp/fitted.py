@@ -10,21 +10,20 @@ from torch import Tensor
 
 from anydim.core.masking import masked_mean
 from anydim.gp.inputs import Inputs, Pairs
-from anydim.gp.kernels import Gram
+from anydim.gp.kernels.base import Gram
 from anydim.gp.likelihoods import Cavity, Channels, PerRow
-from anydim.gp.low_rank import Evidence, Features, Landmarks, TilePosterior
-from anydim.gp.solvers import ExactPosterior
-from anydim.models.kernel_danp.hyperparameters import NOISE, Hyperparameters
+from anydim.gp.solvers.exact import ExactPosterior, LinearSystem, Solver
+from anydim.models.kernel_danp.hyperparameters import LEAST, NOISE, Hyperparameters
+from anydim.models.kernel_danp.sampling import Sample
 from anydim.models.kernel_danp.structure import Structure
 from anydim.models.kernel_danp.views import Views
 
-LEAST, MOST = -10.0, 5.0  # bounds on a log hyperparameter
 JITTER = 1e-7  # the least noise variance, as a share of the prior's
 
 
 @dataclass(frozen=True)
 class Observations:
-    """All about a context that no hyperparameter changes, for each task, output and view."""
+    """The rows that one GP is fitted to. The batch runs over tasks, then outputs, then views."""
 
     pairs: Pairs
     views: Views
@@ -37,7 +36,7 @@ class Observations:
 
     @property
     def jitter(self) -> float:
-        """With a known noise of 0 the interval must close at the data."""
+        """The last solve's jitter, which is smaller if the noise is known and so may be 0."""
         return JITTER if self.known_noise is None else 1e-9
 
     @cached_property
@@ -49,6 +48,14 @@ class Observations:
         if self.known_noise is None:
             return torch.zeros_like(self.mask[:, 0])
         return (self.known_noise.isfinite() | ~self.mask).all(1) & self.mask.any(1)
+
+    def with_known_noise(self, hyper: Hyperparameters) -> Hyperparameters:
+        """Where every row's noise is known, its median replaces the noise hyperparameter."""
+        if self.known_noise is None:
+            return hyper
+        typical = self.known_noise.where(self.mask, torch.nan).nanmedian(1).values
+        noise = typical.log().clamp(min=LEAST).where(self.all_noise_known, hyper.task[:, NOISE])
+        return hyper._replace(task=hyper.task.select_scatter(noise, 1, NOISE))
 
 
 class Estimate(NamedTuple):
@@ -64,22 +71,16 @@ class Estimate(NamedTuple):
     novelty: PerRow
     #: log(1 + the context's rows with the same inputs), if it has replicates at all.
     replicates: PerRow
-    #: In a tile, what the other tiles expect of each class's centred indicator.
-    trend: Tensor | None
+    #: What the other tiles, if there are any, predict for each class's centred indicator.
+    trend: Tensor
 
 
-class Beyond(NamedTuple):
-    """What a tile is told of the others."""
+class SiteGP:
+    """A GP before its solve, whose likelihood is replaced by the Gaussian sites of `cavity`.
 
-    landmarks: Landmarks
-    features: Features
-    others: Evidence
-
-
-class FittedGP:
-    """The sites follow from `cavity`. `prior` is the kernel on the context, if that is at hand."""
-
-    beyond: Beyond | None = None
+    It holds the matrices that a `FittedGP` does not need, so it is short-lived. `gram` is the
+    kernel on the context, if that has been computed already.
+    """
 
     def __init__(
         self,
@@ -87,41 +88,47 @@ class FittedGP:
         hyper: Hyperparameters,
         cavity: Cavity,
         jitter: float = JITTER,
-        prior: Gram | None = None,
+        gram: Gram | None = None,
     ) -> None:
-        if data.known_noise is not None:
-            typical = data.known_noise.where(data.mask, torch.nan).nanmedian(1).values
-            noise = typical.log().clamp(min=LEAST).where(data.all_noise_known, hyper.task[:, NOISE])
-            hyper = hyper._replace(task=hyper.task.select_scatter(noise, 1, NOISE))
+        hyper = data.with_known_noise(hyper)
         base = (2 * hyper.task[:, NOISE, None]).exp()
         row_noise = base * (2 * hyper.rows).exp()
         if data.known_noise is not None:
-            # A known noise is the least that a row has: only an outlier's factor still counts.
+            # A known noise is never lowered, and is raised only by a factor that marks an outlier.
             known = data.known_noise.nan_to_num().square() * (3 * (hyper.rows - 1).relu()).exp()
             row_noise = row_noise.where(data.known_noise.isnan(), known + 1e-9)
 
-        self.data, self.hyper, self.cavity, self.mask = data, hyper, cavity, data.mask
-        self.kernel = hyper.kernel(data.structure, data.pairs.categorical)
-        self.prior = prior or self.kernel(data.pairs)
-        self.sites = data.views.likelihood.sites(row_noise, cavity)
-        variance = masked_mean(self.prior.variance.expand_as(data.mask), data.mask, 1, keepdim=True)
-        self.floor = jitter * variance
-        #: The noise variance of a new row, and of each row of the context.
-        self.noise, self.row_noise = base + self.floor, row_noise + self.floor
+        kernel = hyper.kernel(data.structure, data.pairs.categorical)
+        gram, sites = gram or kernel(data.pairs), data.views.likelihood.sites(row_noise, cavity)
+        floor = jitter * masked_mean(gram.variance.expand_as(data.mask), data.mask, 1, keepdim=True)
+        sites = sites._replace(variance=sites.variance + floor)
+        self.data, self.hyper, self.cavity, self.gram = data, hyper, cavity, gram
+        self.system = LinearSystem(kernel, data.pairs, gram, sites, data.mask)
+        self._noises = base + floor, row_noise + floor, floor
 
-    @cached_property
-    def posterior(self) -> ExactPosterior:
-        known = self.data.pairs, self.sites, self.mask, self.floor, self.prior
-        if self.beyond is None:
-            return ExactPosterior(self.kernel, *known)
-        return TilePosterior(*known, *self.beyond)
+    def solve(self, solver: Solver = ExactPosterior) -> "FittedGP":
+        # A copy of the pairs has none of their cached matrices.
+        data = replace(self.data, pairs=replace(self.data.pairs))
+        return FittedGP(data, self.hyper, *self._noises, solver(self.system))
 
-    def release(self) -> None:
-        """Keep only what `at` and `covariance` need."""
-        self.posterior.release()
-        self.data = replace(self.data, pairs=replace(self.data.pairs))
-        self.posterior.pairs, self.beyond = self.data.pairs, None
-        del self.prior
+    def solve_tile(self, rows: Sample, solver: Solver = ExactPosterior) -> "SolvedTile":
+        gp = self.solve(solver)
+        return SolvedTile(gp, gp.left_out(self.system), rows)
+
+
+@dataclass(frozen=True)
+class FittedGP:
+    data: Observations
+    hyper: Hyperparameters
+    #: The noise variance of a new row, that of each row of the context, and the jitter in both.
+    noise: Tensor
+    row_noise: Tensor
+    floor: Tensor
+    posterior: ExactPosterior
+
+    @property
+    def mask(self) -> Tensor:
+        return self.data.mask
 
     @cached_property
     def scores(self) -> PerRow:
@@ -129,9 +136,9 @@ class FittedGP:
         residual, variance = self.posterior.leave_one_out
         return torch.linalg.vecdot(residual, self.data.views.direction) / variance.sqrt()
 
-    def at_context(self) -> Estimate:
+    def left_out(self, system: LinearSystem) -> Estimate:
         """Leave-one-out estimates, which are to a context row what `at` gives a query."""
-        gram, pairs = self.posterior.gram, self.data.pairs
+        gram, pairs = system.gram, system.pairs
         assert gram.distances is not None
         others = self.mask[:, None] & ~torch.eye(self.mask.shape[1]).to(self.mask)
         novelty = self._new_levels(pairs, others)[1] / self.posterior.leave_one_out[1]
@@ -153,7 +160,7 @@ class FittedGP:
         some = Inputs(*(part[:, rows] for part in queries))
         pairs, posterior = replace(self.data.pairs, a=some, b=queries), self.posterior
         explained = posterior.solve(estimate.covariance[:, rows].mT).mT @ estimate.covariance.mT
-        covariance = posterior.kernel(pairs).matrix - explained
+        covariance = posterior.prior_covariance(pairs) - explained
         if pairs.categorical.any():
             excess = self._new_levels(replace(self.data.pairs, a=some), self.mask[:, None])[0]
             levels = pairs.same_level
@@ -166,8 +173,8 @@ class FittedGP:
         return (pairs.same_row.same[:, 0] * visible).sum(-1).log1p() * (replicated[:, None] > 0)
 
     def _new_levels(self, pairs: Pairs, visible: Tensor) -> tuple[Tensor, Tensor]:
-        """For the levels that no visible row shares: the variance that the kernel lacks,
-        (batch, rows, categories), and all that they bring, (batch, rows)."""
+        """For the levels that no visible row has: the variance to add to the kernel's,
+        (batch, rows, categories), and their whole variance, (batch, rows)."""
         nothing = torch.zeros_like(pairs.a.values[..., 0])
         if not pairs.categorical.any():
             return nothing[..., None], nothing
@@ -182,10 +189,10 @@ class FittedGP:
 
     @cached_property
     def _levels_left_out(self) -> tuple[Tensor, Tensor]:
-        """The mean square of a level's offset from what the others predict, and what the kernel
-        expects of it: (batch, 1, categories).
+        """The mean squared error of a level's offset when that level is left out, and the
+        variance that the kernel predicts for it: each (batch, 1, categories).
 
-        The fit to known levels hardly depends on that expectation, so it is often too low.
+        The likelihood of the known levels hardly depends on the latter, so it is often too low.
         """
         posterior, levels = self.posterior, self.data.pairs.same_level
         members = levels.b * self.mask[..., None]
@@ -198,3 +205,11 @@ class FittedGP:
             ((seen * v) @ levels.column / count)[:, None] for v in (square, variance)
         )
         return found, expected
+
+
+class SolvedTile(NamedTuple):
+    """The GP on some `rows` of a context. A small context is a single tile."""
+
+    gp: FittedGP
+    left_out: Estimate
+    rows: Sample

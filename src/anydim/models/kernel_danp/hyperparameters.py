@@ -13,15 +13,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from anydim.gp.inputs import Pairs
-from anydim.gp.kernels import (
-    Additive,
-    Kernel,
-    QuasiPeriodic,
-    RandomEffect,
-    RandomWalk,
-    Stationary,
-    Terms,
-)
+from anydim.gp.kernels.additive import Additive, RandomEffect
+from anydim.gp.kernels.base import Kernel, Terms
+from anydim.gp.kernels.stationary import Stationary
+from anydim.gp.kernels.temporal import QuasiPeriodic, RandomWalk
 from anydim.models.kernel_danp.structure import Structure
 
 #: `logged` and `ranked` are logits against the plain transform. A category has no bumps, so its
@@ -35,6 +30,7 @@ PER_TASK = (
     *("fundamental", "overtones", "decay", "same_row", "level", "trend"),
 )
 NOISE = PER_TASK.index("noise")
+LEAST, MOST = -10.0, 5.0  # bounds on a log hyperparameter
 _BLEND = slice(PER_COLUMN.index("logged"), PER_COLUMN.index("ranked") + 1)
 
 
@@ -46,14 +42,6 @@ class Hyperparameters(NamedTuple):
     #: Each row's own factor on the noise's deviation: heteroscedastic noise, and mild outliers.
     rows: Float[Tensor, "batch rows"]
 
-    @classmethod
-    def named(cls, values: dict[str, Tensor], rows: int, width: int) -> "Hyperparameters":
-        """From one value for each task and name, the same for every column."""
-        columns, task = (
-            torch.stack([values[name] for name in names], -1) for names in (PER_COLUMN, PER_TASK)
-        )
-        return cls(columns[:, None].expand(-1, width, -1), task, task.new_zeros(len(task), rows))
-
     @property
     def named_values(self) -> dict[str, Tensor]:
         values = *self.columns.exp().unbind(-1), *self.task.exp().unbind(-1)
@@ -61,22 +49,18 @@ class Hyperparameters(NamedTuple):
 
     def kernel(self, structure: Structure, categorical: Tensor) -> Kernel:
         named = self.named_values
-
-        def get(*names: str) -> list[Tensor]:
-            return [named[name] for name in names]
-
         blend = F.pad(self.columns[..., _BLEND], (1, 0)).softmax(-1)
-        shapes = get("matern", "exponential", "squared_exponential")
+        shapes = named["matern"], named["exponential"], named["squared_exponential"]
         kernel = Stationary(named["inverse_length"], blend, *shapes) + Additive(
             named["linear"], named["log_linear"], named["coarse"], named["fine"]
         )
         if categorical.any():
             kernel += RandomEffect("same_level", named["coarse"][:, categorical])
         if (cycle := structure.cycle) is not None:
-            sizes = get("fundamental", "overtones", "decay")
+            sizes = named["fundamental"], named["overtones"], named["decay"]
             kernel += QuasiPeriodic(cycle.column, cycle.frequency, *sizes)
         if structure.time is not None:
-            kernel += RandomWalk(structure.time, *get("level", "trend"))
+            kernel += RandomWalk(structure.time, named["level"], named["trend"])
         if (repeats := structure.repeats) is not None:
             scale = named["same_value"].gather(1, repeats.columns)
             kernel += RandomEffect("same_value", scale * (repeats.score > 0))

@@ -27,7 +27,7 @@ _BLOCKS = {
 def from_format_1(old: dict[str, Tensor], model: KernelDANP) -> dict[str, Tensor]:
     """The weights in today's shapes, with zeros for the new inputs and outputs.
 
-    This also switches off in `model` what they have never seen. Its own mass head stays.
+    This also switches off in `model` what they have never seen. Its own class head stays.
     """
     switch_off(model)
     fresh, like = model.state_dict(), next(iter(old.values()), torch.zeros(()))

@@ -8,36 +8,40 @@ import torch
 from torch import Tensor
 
 from anydim.gp.likelihoods import Censored
+from anydim.models.kernel_danp import initial, plan
 from anydim.models.kernel_danp.context import Context
-from anydim.models.kernel_danp.diagnostics import gradient_terms
-from anydim.models.kernel_danp.fitted import LEAST, MOST, FittedGP
-from anydim.models.kernel_danp.hypernetwork import Settle
-from anydim.models.kernel_danp.hyperparameters import Hyperparameters
-from anydim.models.kernel_danp.sampling import MOST_UNSAMPLED, Ranking, Sample
+from anydim.models.kernel_danp.fitted import SiteGP
+from anydim.models.kernel_danp.hyperparameters import LEAST, MOST, Hyperparameters
+from anydim.models.kernel_danp.networks.diagnostics import gradient_terms
+from anydim.models.kernel_danp.networks.hypernetwork import HyperparameterNetwork, Proposal
+from anydim.models.kernel_danp.sampling import Ranking, Sample
 from anydim.models.kernel_danp.views import VIEWS, each_view
 
-_BLOCK, _FEWEST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 192, 32, 48, 64
 _RATE, _MOMENTUM, _MEMORY = 0.25, 0.7, 0.95
 _NEGLIGIBLE = 0.1  # nats: a gradient below this hardly moves its hyperparameter
-_CANDIDATES = 20_000  # rows among which neighbours are sought
 _EP_SWEEPS = 3
 
 
 def polished(
-    context: Context, ranking: Ranking, hyper: Hyperparameters, settle: Settle
+    context: Context, ranking: Ranking, network: HyperparameterNetwork, proposal: Proposal
 ) -> Hyperparameters:
-    steps = min(max(int(ranking.size.max()) // _ROWS_PER_STEP, _FEWEST_STEPS), _MOST_STEPS)
-    pool = ranking.random(_CANDIDATES)
-    points = context.read.coordinates(pool.of(context.x)).nan_to_num()
+    hyper, target = proposal.hyper, context.target
+    if target.replicated is not None:  # a sample seldom holds replicates, so all rows are used
+        x, mask = each_view(context.x), each_view(target.mask)
+        hyper = initial.with_pure_error(hyper, target.views.likelihood, x, mask)
+    steps = plan.ascent_steps(int(ranking.size.max()))
+    pool = ranking.random(plan.NEIGHBOUR_POOL)
+    points = context.transform.coordinates(pool.of(context.x)).nan_to_num()
     values = torch.cat([hyper.task, hyper.columns.flatten(1)], -1)
     mean, square = torch.zeros_like(values), torch.zeros_like(values)
-    large = each_view(ranking.size > MOST_UNSAMPLED)
+    large = each_view(ranking.size > plan.MOST_UNSAMPLED)
     for step in range(1, steps + 1):
         if step % 2:
-            block = ranking.random(_BLOCK, step)
+            block = ranking.random(plan.BLOCK_ROWS, step)
         else:
-            block = _neighbours(pool, points, step, hyper, context.categorical)
-        fit, cost = gradient_terms(_converged(settle(context.observations(block), hyper)))
+            block = _neighbours(pool, points, step, hyper, context.transform.categorical)
+        gp = _converged(network.infer_sites(proposal, context.observations(block), hyper))
+        fit, cost = gradient_terms(gp.solve(), gp.gram)
         mean.lerp_(fit - cost, 1 - _MOMENTUM)
         square.lerp_((fit - cost).square(), 1 - _MEMORY)
         size = (square / (1 - _MEMORY**step)).sqrt() + _NEGLIGIBLE
@@ -48,7 +52,7 @@ def polished(
     return hyper
 
 
-def _converged(gp: FittedGP) -> FittedGP:
+def _converged(gp: SiteGP) -> SiteGP:
     """Run more sweeps of expectation propagation, if any row is censored.
 
     The gradient holds the sites fixed, which is right only at EP's fixed point. Short of it the
@@ -56,7 +60,7 @@ def _converged(gp: FittedGP) -> FittedGP:
     run away.
     """
     for _ in range(_EP_SWEEPS if isinstance(gp.data.views.likelihood, Censored) else 0):
-        gp = FittedGP(gp.data, gp.hyper, gp.posterior.cavity, gp.data.jitter, gp.prior)
+        gp = SiteGP(gp.data, gp.hyper, gp.solve().posterior.cavity, gp.data.jitter, gp.gram)
     return gp
 
 
@@ -67,5 +71,5 @@ def _neighbours(
     gaps = (points - points[:, anchor, None]).square_()
     gaps[..., categorical] = 2 * gaps[..., categorical].sign()
     distance = (gaps @ rates[..., None])[..., 0].round(decimals=7).where(pool.valid, torch.inf)
-    nearest = distance.argsort(dim=1, stable=True)[:, :_BLOCK]
+    nearest = distance.argsort(dim=1, stable=True)[:, : plan.BLOCK_ROWS]
     return Sample(*(part.gather(1, nearest) for part in pool))

@@ -7,10 +7,10 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 
 from anydim.core.random import seeded
+from anydim.core.task import Points
+from anydim.gp.inputs import Inputs, InputTransform
 from anydim.gp.scaling import Standard
-
-#: The most rows that the networks look at together. They are trained on up to 400.
-MOST_UNSAMPLED = 512
+from anydim.models.kernel_danp import plan
 
 
 class Sample(NamedTuple):
@@ -41,7 +41,7 @@ class Ranking(NamedTuple):
 
     @classmethod
     def of(cls, x: Tensor, y: Tensor, mask: Tensor, categorical: Tensor) -> "Ranking":
-        # Ties go by the numeric inputs, and by the mean output of each of the row's levels.
+        # Ties are broken by the numeric inputs, and by the mean output of the row's levels.
         z, key = Standard.fit(y, mask)(y) * mask, torch.zeros_like(y)
         for column, is_category in zip(x.unbind(-1), categorical, strict=True):
             present, column = mask & ~column.isnan(), column.nan_to_num()
@@ -77,8 +77,40 @@ class Ranking(NamedTuple):
         return Sample(self.order.gather(1, ranks), keys < 2)
 
 
+class ContextRows(NamedTuple):
+    """A context with one batch entry for each task and output. A class is given by its index."""
+
+    x: Tensor
+    y: Tensor
+    mask: Tensor
+    outputs: int
+    transform: InputTransform
+    #: Only a context that is too large for the networks has a ranking.
+    ranking: Ranking | None
+    #: The rows that the networks see, and their inputs.
+    pilot: Sample
+    inputs: Inputs
+
+    @classmethod
+    def of(cls, points: Points, training: bool) -> "ContextRows":
+        y, mask, categorical = points.y, points.observed, points.categorical
+        if points.classes:
+            y, mask = y.argmax(-1, keepdim=True), points.mask[..., None]
+        outputs = y.shape[-1]
+        x = points.x.double().repeat_interleave(outputs, 0)
+        y, mask = y.double().mT.flatten(0, 1).nan_to_num(), mask.mT.flatten(0, 1)
+        ranking, pilot = None, Sample.whole(mask)
+        if training or mask.shape[1] <= plan.MOST_UNSAMPLED:
+            transform = InputTransform(x, mask, categorical)
+        else:
+            ranking = Ranking.of(x, y, mask, categorical)
+            some, pilot = ranking.random(plan.ROWS_FOR_SCALES), ranking.spread(plan.PILOT_ROWS)
+            transform = InputTransform(some.of(x), some.valid, categorical)
+        return cls(x, y, mask, outputs, transform, ranking, pilot, transform(pilot.of(x)))
+
+
 def positions(pieces: list[Sample]) -> Sample:
-    """Where each row stands once pieces that hold every row once are put end to end."""
+    """The indices that restore the rows' order after `pieces`, which partition them, are joined."""
     rows, valid = (torch.cat(parts, 1) for parts in zip(*pieces, strict=True))
     places = rows.where(valid, rows.shape[1]).argsort(1)[:, : int(valid[0].sum())]
     return Sample(places, torch.ones_like(places) > 0)

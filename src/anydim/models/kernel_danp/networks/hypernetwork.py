@@ -1,7 +1,5 @@
 """The amortised hyperparameter network, which takes the place of an optimiser."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,24 +10,31 @@ from anydim.core.masking import masked_mean
 from anydim.gp.likelihoods import Cavity
 from anydim.layers.mlp import mlp
 from anydim.layers.transformer import Transformer
-from anydim.models.kernel_danp import diagnostics
-from anydim.models.kernel_danp.context import Prepared
-from anydim.models.kernel_danp.fitted import LEAST, MOST, FittedGP, Observations
-from anydim.models.kernel_danp.hyperparameters import PER_COLUMN, PER_TASK, Hyperparameters
+from anydim.models.kernel_danp.context import Context, Pilot
+from anydim.models.kernel_danp.fitted import Observations, SiteGP
+from anydim.models.kernel_danp.hyperparameters import (
+    LEAST,
+    MOST,
+    PER_COLUMN,
+    PER_TASK,
+    Hyperparameters,
+)
+from anydim.models.kernel_danp.networks import diagnostics
 from anydim.models.kernel_danp.views import VIEWS
 
 _ROW_WIDTH, _ROUNDS_PER_SOLVE = 16, 2
 _FIRST_VARIANCE = 0.7  # of the function, before any row has been seen
 
-#: Gives any of the context's rows their sites, under hyperparameters that stay as they are.
-Settle = Callable[[Observations, Hyperparameters], FittedGP]
 
+class Proposal(NamedTuple):
+    """Hyperparameters and a cavity for the pilot's rows, and the tokens that the networks read."""
 
-class Tuned(NamedTuple):
-    gp: FittedGP
+    hyper: Hyperparameters
+    cavity: Cavity
     task: Float[Tensor, "batch width"]
     columns: Float[Tensor, "batch columns width"]
-    settle: Settle
+    #: For each round, the summary of the task on which the rows' noise steps are conditioned.
+    briefs: list[Tensor]
 
 
 class HyperparameterNetwork(nn.Module):
@@ -61,10 +66,9 @@ class HyperparameterNetwork(nn.Module):
             for parameter in layer.parameters():
                 parameter.data.mul_(0.02)
 
-    def forward(self, prepared: Prepared, outputs: int) -> Tuned:
-        """The batch runs over tasks, then `outputs`, then views."""
-        data, hyper, like = prepared.data, prepared.hyper, self.round_code
-        columns, task = (part.to(like) for part in prepared.description)
+    def forward(self, context: Context, pilot: Pilot) -> Proposal:
+        (data, hyper), outputs, like = pilot, context.outputs, self.round_code
+        columns, task = (p.to(like) for p in diagnostics.describe(data, context.target.continuous))
         description = torch.cat(
             [self.describe_task(task)[:, None], self.describe_column(columns)], 1
         )
@@ -72,9 +76,10 @@ class HyperparameterNetwork(nn.Module):
         cavity, tokens, briefs = _first_cavity(data), torch.zeros_like(description), []
         for code in self.round_code:
             with torch.no_grad():
-                gp = FittedGP(data, hyper, cavity)
+                unsolved = SiteGP(data, hyper, cavity)
+                gp = unsolved.solve()
                 cavity = gp.posterior.cavity
-                columns, task, rows = (part.to(like) for part in diagnostics.diagnose(gp))
+                columns, task, rows = (p.to(like) for p in diagnostics.diagnose(gp, unsolved.gram))
             news = torch.cat([self.read_task(task)[:, None], self.read_column(columns)], 1)
             tokens = tokens + description + news + code
             if outputs > 1:
@@ -87,20 +92,22 @@ class HyperparameterNetwork(nn.Module):
                 (hyper.task + self.step_task(tokens[:, 0])).clamp(LEAST, MOST),
                 self._row_noise(hyper.rows, rows, briefs[-1], data.mask),
             )
-        gp = FittedGP(data, hyper, cavity, data.jitter)
-        return Tuned(gp, tokens[:, 0], tokens[:, 1:], partial(self._settle, briefs))
+        return Proposal(data.with_known_noise(hyper), cavity, tokens[:, 0], tokens[:, 1:], briefs)
 
-    def _settle(self, briefs: list[Tensor], data: Observations, hyper: Hyperparameters) -> FittedGP:
-        """The rounds again for other rows, stepping only their sites, two rounds to a solve."""
-        cavity, prior = _first_cavity(data), None
+    def infer_sites(self, proposal: Proposal, data: Observations, hyper: Hyperparameters) -> SiteGP:
+        """Repeat the rounds on other rows, stepping only each row's noise and site."""
+        cavity, gram = _first_cavity(data), None
         hyper = hyper._replace(rows=torch.zeros_like(data.z))
-        for first in range(0, len(briefs), _ROUNDS_PER_SOLVE):
-            gp = FittedGP(data, hyper, cavity, prior=prior)
-            cavity, prior = gp.posterior.cavity, gp.prior
-            rows = diagnostics.residuals(gp)[1].to(self.round_code)
-            for brief in briefs[first : first + _ROUNDS_PER_SOLVE]:
+        for first in range(0, self.rounds, _ROUNDS_PER_SOLVE):
+            unsolved = SiteGP(data, hyper, cavity, gram=gram)
+            gp, gram = unsolved.solve(), unsolved.gram
+            cavity, rows = (
+                gp.posterior.cavity,
+                diagnostics.residuals(gp, gram)[1].to(self.round_code),
+            )
+            for brief in proposal.briefs[first : first + _ROUNDS_PER_SOLVE]:
                 hyper = hyper._replace(rows=self._row_noise(hyper.rows, rows, brief, data.mask))
-        return FittedGP(data, hyper, cavity, data.jitter, prior)
+        return SiteGP(data, hyper, cavity, data.jitter, gram)
 
     def _row_noise(self, noise: Tensor, rows: Tensor, brief: Tensor, mask: Tensor) -> Tensor:
         step = self.step_row(self.read_row(rows) + brief)[..., 0]

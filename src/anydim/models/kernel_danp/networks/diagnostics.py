@@ -8,9 +8,11 @@ from jaxtyping import Float
 from torch import Tensor
 
 from anydim.core.masking import masked_mean
+from anydim.gp.kernels.base import Distances, Gram
 from anydim.gp.scaling import shape_statistics
 from anydim.models.kernel_danp.fitted import FittedGP, Observations
 from anydim.models.kernel_danp.hyperparameters import PER_COLUMN, PER_TASK, packed
+from anydim.models.kernel_danp.targets.base import Continuous
 
 COLUMN_FEATURES, TASK_FEATURES, ROW_FEATURES = 5 * len(PER_COLUMN) + 4, 5 * len(PER_TASK) + 12, 11
 COLUMN_FACTS, TASK_FACTS = 12, 18
@@ -22,7 +24,7 @@ class Diagnostics(NamedTuple):
     rows: Float[Tensor, "batch rows row_features"]
 
 
-def describe(data: Observations, bend: Tensor, varies: Tensor) -> tuple[Tensor, Tensor]:
+def describe(data: Observations, continuous: Continuous | None) -> tuple[Tensor, Tensor]:
     """What does not change between rounds: the shape of each column, and of the table."""
     inputs, categorical, structure = data.pairs.a, data.pairs.categorical, data.structure
     y, present = data.views.likelihood.y, data.mask[..., None]
@@ -56,9 +58,9 @@ def describe(data: Observations, bend: Tensor, varies: Tensor) -> tuple[Tensor, 
         (rows.log1p() - 3.5) / 1.5,
         2 / (1 + rows),
         none + (math.log(imputed.shape[1]) / 1.5 - 1),
-        bend.asinh(),
+        none if continuous is None else continuous.transform.warp.bend.asinh(),
         none if cycle is None else cycle.strength[:, None].asinh(),
-        varies.to(y),
+        none + 1 if continuous is None else continuous.transform.varies.to(y),
         discrete * (1 - second),
         discrete * second,
         none + classes,
@@ -71,19 +73,18 @@ def describe(data: Observations, bend: Tensor, varies: Tensor) -> tuple[Tensor, 
     return torch.cat([shapes, correlations, torch.stack(flags, -1)], -1), torch.cat(task, -1)
 
 
-def gradient_terms(gp: FittedGP) -> tuple[Tensor, Tensor]:
+def gradient_terms(gp: FittedGP, gram: Gram) -> tuple[Tensor, Tensor]:
     """The marginal likelihood's gradient is fit − cost: for the task, then for each column."""
     posterior, adjoint = gp.posterior, gp.posterior.adjoint
     noise = (adjoint.matrices.diagonal(dim1=2, dim2=3) @ gp.row_noise[..., None])[..., 0]
-    columns, task = packed(posterior.gram.terms(adjoint) | {"noise": noise}, posterior.pairs)
-
+    columns, task = packed(gram.terms(adjoint) | {"noise": noise}, gp.data.pairs)
     fit, cost = torch.cat([task, columns.flatten(2)], -1).unbind(1)
     return fit, cost * posterior.rank[:, None]
 
 
-def diagnose(gp: FittedGP) -> Diagnostics:
+def diagnose(gp: FittedGP, gram: Gram) -> Diagnostics:
     """Each hyperparameter's value and terms of the gradient, and the leave-one-out residuals."""
-    fit, cost = gradient_terms(gp)
+    fit, cost = gradient_terms(gp, gram)
     values = torch.cat([gp.hyper.task, gp.hyper.columns.flatten(1)], -1)
     gradient = fit - cost
     contrast = gradient / (fit.abs() + cost.abs() + 1e-4)
@@ -91,29 +92,29 @@ def diagnose(gp: FittedGP) -> Diagnostics:
     task, columns = torch.stack(features, 1).tensor_split([len(PER_TASK)], -1)
     columns = columns.unflatten(-1, (-1, len(PER_COLUMN))).transpose(1, 2).flatten(2)
 
-    moments, rows = residuals(gp)
+    assert gram.distances is not None
+    moments, rows = residuals(gp, gram)
+    curvature = _curvature(gp, gram.distances)[..., None].log1p()
     return Diagnostics(
-        torch.cat([columns, _curvature(gp)[..., None].log1p(), _interaction(gp)], -1),
+        torch.cat([columns, curvature, _interaction(gp)], -1),
         torch.cat([task.flatten(1), moments], -1),
         rows,
     )
 
 
-def _curvature(gp: FittedGP) -> Tensor:
+def _curvature(gp: FittedGP, distances: Distances) -> Tensor:
     """vᵀK⁻¹v with v = (∂K/∂θ)α, for each length scale, summed over the channels."""
-    posterior, distances = gp.posterior, gp.posterior.gram.distances
-    assert distances is not None
-    p, alpha = distances.position[:, :, :, None], posterior.alpha[:, :, None]
+    p, alpha = distances.position[:, :, :, None], gp.posterior.alpha[:, :, None]
     powers = torch.cat([alpha, p * alpha, p.square() * alpha], 2)
     sums = (distances.slope() @ powers.flatten(2)).view_as(powers)
     total, first, second = sums.tensor_split([1, 1 + p.shape[2]], 2)
     v = (p.square() * total - 2 * p * first + second).flatten(2)
-    each = torch.linalg.vecdot(posterior.adjoint.matrices[:, 1] @ v, v, dim=1)
+    each = torch.linalg.vecdot(gp.posterior.adjoint.matrices[:, 1] @ v, v, dim=1)
     return each.unflatten(1, (p.shape[2], -1)).sum(-1).clamp(min=0)
 
 
 def _interaction(gp: FittedGP) -> Tensor:
-    """How well a column, times its best partner or times itself, explains what is left.
+    """How well a column, times its best partner or times itself, explains the residuals.
 
     A pure product such as x₁x₂ leaves no trace in either column alone.
     """
@@ -126,10 +127,10 @@ def _interaction(gp: FittedGP) -> Tensor:
     return torch.stack([own.log1p(), best / 8, (best - best.amax(-1, keepdim=True)).exp()], -1)
 
 
-def residuals(gp: FittedGP) -> tuple[Tensor, Tensor]:
+def residuals(gp: FittedGP, gram: Gram) -> tuple[Tensor, Tensor]:
     """The leave-one-out residuals' moments, and whether each row or its neighbours are noisy."""
     posterior, score = gp.posterior, gp.scores
-    variance, distances = posterior.leave_one_out[1], posterior.gram.distances
+    variance, distances = posterior.leave_one_out[1], gram.distances
     assert distances is not None
     mean = torch.linalg.vecdot(posterior.cavity.mean, gp.data.views.direction).asinh()
     square, log_variance = score.square(), variance.log()

@@ -14,30 +14,21 @@ from anydim.core.masking import masked_mean, masked_sum
 from anydim.gp.inputs import Inputs
 from anydim.gp.levels import row_ids
 from anydim.gp.scaling import quantiles
-from anydim.models.kernel_danp.initial import best_marginal_likelihood
-from anydim.models.kernel_danp.sampling import Sample
+from anydim.models.kernel_danp.sampling import ContextRows
+from anydim.models.kernel_danp.targets.warps import best_marginal_likelihood
 
 _GAP = 10.0
 _FEWEST_ROWS = 8
 _LOG_ODDS_OF_A_MODE, _MOST_ROWS_AGAINST = -6.0, 300
 _CHANCE = 1e-3
-# One row in a hundred is wild, on either side, by a distance that is even over three decades.
+# The prior: one row in 100 is an outlier, at a distance that is log-uniform over three decades.
 _LOG_DENSITY = math.log(0.01 / (2 * math.log(1e3)))
 
 
-def find_outliers(
-    x: Tensor,
-    y: Tensor,
-    mask: Tensor,
-    categorical: Tensor,
-    eligible: Tensor,
-    sample: Sample,
-    inputs: Inputs,
-) -> Tensor:
-    """The few `eligible` rows that lie far from all others, unless the inputs explain them.
-
-    A GP looks at the `sample` of rows that `inputs` holds.
-    """
+def find_outliers(rows: ContextRows, eligible: Tensor) -> Tensor:
+    """The few `eligible` rows that lie far from all others, unless the inputs explain them."""
+    x, y, mask, sample = rows.x, rows.y, rows.mask, rows.pilot
+    categorical = rows.transform.categorical
     if y.shape[1] < _FEWEST_ROWS:
         return torch.zeros_like(mask)
     deviation = _deviation(y, mask).abs()
@@ -47,11 +38,11 @@ def find_outliers(
     if not far.any():
         return far
     tasks = far.any(1).nonzero()[:, 0]
-    inputs = Inputs(*(part[tasks] for part in inputs))
+    inputs = Inputs(*(part[tasks] for part in rows.inputs))
     y, deviation = sample.of(y)[tasks], sample.of(deviation)[tasks]
     mask, wild = sample.keeps(mask)[tasks], sample.keeps(far)[tasks]
     with_them, without = (
-        best_marginal_likelihood(inputs, y, rows, categorical) for rows in (mask, mask & ~wild)
+        best_marginal_likelihood(inputs, y, kept, categorical) for kept in (mask, mask & ~wild)
     )
     apart = without + masked_sum(_LOG_DENSITY - deviation.log(), wild, 1)
     far[tasks] &= ((apart > with_them) & ~_clustered(inputs, mask, wild))[:, None]
@@ -69,8 +60,8 @@ def outlier_component(y: Tensor, mask: Tensor, outliers: Tensor) -> tuple[Tensor
 def mode_share(mask: Tensor, outliers: Tensor) -> Tensor:
     """The outliers' share of the rows, times the chance that they are a mode and not mistakes.
 
-    Mistakes come in one row of 200, and a far mode in one of 25. But a mode may be rarer, so the
-    ordinary rows count against it only up to a point. Two rows do not make a mode.
+    This compares two rates: one row in 200 for mistakes, and one in 25 for a mode. A mode may be
+    rarer, so the ordinary rows' evidence against it is capped. A mode needs at least three rows.
     """
     rows, count = mask.sum(1).double(), outliers.sum(1).double()
     against = rows.clamp(max=_MOST_ROWS_AGAINST) * (1 / 25 - 1 / 200)
@@ -83,7 +74,7 @@ def _deviation(y: Tensor, mask: Tensor) -> Tensor:
 
 
 def _beyond_a_gap(deviation: Tensor, mask: Tensor) -> Tensor:
-    """Rows at the median, such as the zeros among claims, say nothing about the scale."""
+    """The few rows past a tenfold gap in distance from the median. Rows at it are not counted."""
     rows = (deviation > 0).sum(1, keepdim=True)
     ordered = deviation.sort(1, descending=True).values
     beyond = torch.arange(1, mask.shape[1], device=mask.device)
@@ -111,7 +102,7 @@ def _confined(x: Tensor, far: Tensor, categorical: Tensor) -> bool:
 
 
 def _clustered(inputs: Inputs, mask: Tensor, far: Tensor) -> Tensor:
-    """Whether most far rows are nearest to another: a peak, too narrow for the initial kernels."""
+    """Whether most far rows have a far nearest neighbour, as on a narrow peak of the function."""
     x = inputs.transforms[..., 2]
     distance = torch.cdist(x, x).masked_fill(~mask[:, None], torch.inf)
     distance = distance.masked_fill(torch.cdist(inputs.values, inputs.values, p=0) == 0, torch.inf)

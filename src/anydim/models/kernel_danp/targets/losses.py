@@ -1,4 +1,4 @@
-"""What the default model is trained to minimise. Each part is a proper score, with a soft cap."""
+"""The training loss on numbers."""
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ def number_loss(
     matches = predictive.matches(y)
     cells = cells[..., : matches.shape[-1]]  # the function itself has no point masses
     discrete = matches.any(-1)
-    # A thin Cauchy floor under the density keeps one wild target from ruling a step.
+    # A thin Cauchy floor under the density keeps one far target from dominating the gradient.
     centre = gp.from_scores(y.new_zeros(()))[..., 0].detach()
     floor = -11 - ((y - centre) / unit).square().log1p()
     density = predictive.log_rest + predictive.base.log_prob(y) + unit.log()
@@ -36,25 +36,13 @@ def number_loss(
     by_view = in_cell.where(discrete[..., None], student)
     views = (by_view * (0.1 + 0.8 * gp.weight.detach())).sum(-1)
 
-    # Each task's CRPS counts relative to its own spread; the cap tames the same wild targets.
+    # Each task's CRPS is relative to its own spread, and is capped because of the same far targets.
     spread = masked_mean(gp.std.detach(), seen, 1, keepdim=True)
     spread = spread.minimum(unit).where(predictive.log_mass.exp().sum(-1) > 0, spread) + 0.01 * unit
     crps = 10 * (_quantile_crps(predictive, y) / (10 * spread)).tanh()
-    # Neither score minds a thin far tail, but the mean does.
+    # Neither score penalises a thin far tail, which still moves the mean.
     squared = 50 * (((predictive.mean - y) / spread).square() / 50).log1p()
     return masked_mean(0.5 * log_score + 0.25 * views + crps + 0.06 * squared, seen, 1)
-
-
-def class_loss(log_probabilities: Tensor, cells: Tensor, y: Tensor, seen: Tensor) -> Tensor:
-    """The log and Brier scores of the probabilities, and the log score of each view's own."""
-    probabilities = log_probabilities.exp()
-    # As with the CRPS, the Brier score counts relative to what is expected of it on the task.
-    expected = masked_mean(1 - probabilities.detach().square().sum(-1), seen, 1, keepdim=True)
-    brier = (probabilities - y).square().sum(-1) / (expected + 0.1)
-    views = 4 * (-(cells.log_softmax(-1) * y[:, :, None]).sum(-1) / 4).asinh()
-    return masked_mean(
-        -(log_probabilities * y).sum(-1) + 0.7 * brier + 0.2 * views.sum(-1), seen, 1
-    )
 
 
 def _quantile_crps(predictive: Inflated, y: Tensor) -> Tensor:

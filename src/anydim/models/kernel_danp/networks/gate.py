@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from anydim.core.masking import masked_mean, masked_sum
 from anydim.gp.scaling import extremes
 from anydim.layers.mlp import mlp
-from anydim.models.kernel_danp.context import Numbers
-from anydim.models.kernel_danp.fitted import FittedGP
-from anydim.models.kernel_danp.hypernetwork import Tuned
+from anydim.models.kernel_danp.fitted import SolvedTile
+from anydim.models.kernel_danp.networks.hypernetwork import Proposal
+from anydim.models.kernel_danp.targets.base import Continuous
 from anydim.models.kernel_danp.views import VIEWS
 
 
@@ -19,22 +19,26 @@ class Gate(nn.Module):
         super().__init__()
         self.network = mlp(width + 3, width, 1, activation=nn.SiLU)
 
-    def forward(self, tuned: Tuned, numbers: Numbers) -> Tensor:
-        # Not under no_grad: the posterior would cache what it computes there for everyone else.
-        merits = _merits(tuned.gp, numbers).detach().unflatten(0, (-1, VIEWS))
+    def forward(self, proposal: Proposal, tile: SolvedTile, continuous: Continuous) -> Tensor:
+        merits = _merits(tile, continuous).detach().unflatten(0, (-1, VIEWS))
         merits = (merits - merits.mean(1, keepdim=True)).flatten(0, 1)
-        learned = self.network(torch.cat([tuned.task, merits.asinh().to(tuned.task)], -1))[:, 0]
-        # The unbounded part lets a hopeless view vanish: over six decades, even 0.1% would show.
+        task = proposal.task
+        learned = self.network(torch.cat([task, merits.asinh().to(task)], -1))[:, 0]
+        # The second term is unbounded, because even 0.1% of a hopeless view can spoil the mean.
         return (learned + 0.2 * merits[:, 0]).unflatten(0, (-1, VIEWS)).log_softmax(-1).flatten()
 
 
-def _merits(gp: FittedGP, numbers: Numbers) -> Tensor:
-    """A density and a probability do not compare, so the first two leave out the censored rows."""
-    posterior, transform, z = gp.posterior, numbers.transform, gp.data.z
+def _merits(tile: SolvedTile, continuous: Continuous) -> Tensor:
+    """Each view's leave-one-out log score, marginal likelihood and leave-one-out absolute error.
+
+    A density cannot be compared with a probability, so the first two omit the censored rows.
+    """
+    gp, log_slope = tile.gp, tile.rows.repeat(VIEWS).of(continuous.log_slope)
+    posterior, transform, z = gp.posterior, continuous.transform, gp.data.z
     discrete = gp.data.views.discrete
     student = -3 * (gp.scores.square() / 5).log1p() - 0.5 * posterior.leave_one_out[1].log()
-    left_out = masked_sum(student + numbers.log_slope, gp.mask & ~discrete, 1)
-    marginal = posterior.log_marginal_likelihood + masked_sum(numbers.log_slope, gp.mask, 1)
+    left_out = masked_sum(student + log_slope, gp.mask & ~discrete, 1)
+    marginal = posterior.log_marginal_likelihood + masked_sum(log_slope, gp.mask, 1)
 
     guess, censors = posterior.cavity.mean[..., 0], discrete.any(1, keepdim=True)
     guess = guess.clamp(*extremes(z, gp.mask)).where(censors, guess)

@@ -3,27 +3,28 @@ import torch
 from torch.testing import assert_close
 
 from anydim.core.random import normal, seeded
-from anydim.gp.inputs import InputTransform, Pairs
-from anydim.gp.kernels import Stationary
+from anydim.gp.inputs import Inputs, InputTransform, Pairs
+from anydim.gp.kernels.stationary import Stationary
 from anydim.gp.likelihoods import Sites
-from anydim.gp.low_rank import Evidence, Landmarks, TilePosterior
 from anydim.gp.partition import Partition
+from anydim.gp.solvers.exact import LinearSystem
+from anydim.gp.solvers.tiled import Evidence, InducingPoints, TileSolver
 
 NUMERIC, ONE = torch.zeros(2, dtype=torch.bool), torch.ones(1).double()
 
 
 def test_tiles_give_the_posterior_of_the_covariance_that_they_stand_for():
-    """Rows 0–29 are two tiles, 30–33 their queries, and 34–39 the landmarks."""
+    """Rows 0–29 are two tiles, 30–33 their queries, and 34–39 the inducing points."""
     x, y = (normal((1, 40, width), seeded(width)).double() for width in (2, 1))
     inputs = InputTransform(x, torch.ones(1, 40, dtype=torch.bool), NUMERIC)(x)
     kernel = Stationary(ONE.expand(1, 2), ONE.expand(1, 2, 3) / 3, ONE, ONE / 2, ONE / 3)
 
     def pairs(a, b=None):
-        a, b = (inputs.take(torch.tensor([list(rows)])) for rows in (a, b or a))
+        a, b = (Inputs(*(part[:, rows] for part in inputs)) for rows in (a, b or a))
         return Pairs(a, b, NUMERIC)
 
-    landmarks = Landmarks(kernel, pairs(range(34, 40)), torch.ones(1, 6, dtype=torch.bool))
-    features, tile = landmarks(inputs)[0, :34], torch.tensor([0] * 15 + [1] * 15 + [0, 0, 1, 1])
+    inducing = InducingPoints(kernel, pairs(range(34, 40)), torch.ones(1, 6, dtype=torch.bool))
+    features, tile = inducing(inputs)[0, :34], torch.tensor([0] * 15 + [1] * 15 + [0, 0, 1, 1])
     dense = kernel(pairs(range(34))).matrix[0].where(tile[:, None] == tile, features @ features.T)
     inverse = torch.linalg.inv(dense[:30, :30] + 0.1 * torch.eye(30).double())
     mean = dense[30:, :30] @ inverse @ y[0, :30]
@@ -31,21 +32,22 @@ def test_tiles_give_the_posterior_of_the_covariance_that_they_stand_for():
 
     noise, mask = 0.1 * ONE.expand(1, 15), torch.ones(1, 15, dtype=torch.bool)
     members, loadings = [range(15), range(15, 30)], []
-    shares = [
-        Evidence.of(kernel(pairs(rows)), features[None, rows], noise, y[:, rows], mask)
+    systems = [
+        LinearSystem(kernel, pairs(rows), kernel(pairs(rows)), Sites(y[:, rows], noise, ONE), mask)
         for rows in members
     ]
-    for rows, others, asked in zip(members, shares[::-1], ([0, 1], [2, 3]), strict=True):
-        own, sites = pairs(rows), Sites(y[:, rows], noise, ONE)
-        beyond = landmarks, features[None, rows], others
-        gp = TilePosterior(own, sites, mask, 0 * ONE[None], kernel(own), *beyond)
+    shares = [
+        Evidence.of(system, features[None, rows], y[:, rows, :0])
+        for rows, system in zip(members, systems, strict=True)
+    ]
+    for rows, system, own, asked in zip(members, systems, shares, ([0, 1], [2, 3]), strict=True):
+        gp = TileSolver(inducing, features[None, rows], own, shares[0].plus(shares[1]))(system)
         queries = pairs([30 + n for n in asked], rows)
         found = gp.predict(queries)
         assert_close(found.mean[0], mean[asked])
         assert_close(found.variance[0], covariance.diagonal()[asked])
         assert_close(gp.leave_one_out[1][0], 1 / inverse.diagonal()[rows])
-        everything = shares[0].plus(shares[1]).factor()
-        loadings.append(gp.loadings(queries.a, found.gram.matrix, everything)[0])
+        loadings.append(gp.loadings(queries.a, found.gram.matrix)[0])
     assert_close(loadings[0] @ loadings[1].T, covariance[:2, 2:])
 
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
 from torch import Tensor, nn
 
 from anydim.gp.inputs import Inputs
@@ -12,16 +11,16 @@ from anydim.gp.scaling import extremes
 from anydim.layers.aggregator import DimensionAggregator
 from anydim.layers.mlp import mlp
 from anydim.layers.transformer import Transformer
-from anydim.models.kernel_danp.atoms import Atoms
-from anydim.models.kernel_danp.branches import Branches, split_branches
-from anydim.models.kernel_danp.fitted import Estimate, FittedGP
-from anydim.models.kernel_danp.hypernetwork import Tuned
-from anydim.models.kernel_danp.spread import Spread
+from anydim.models.kernel_danp.fitted import Estimate, FittedGP, SolvedTile
+from anydim.models.kernel_danp.networks.hypernetwork import Proposal
+from anydim.models.kernel_danp.networks.noise import Branches, NoiseTrend, split_branches
+from anydim.models.kernel_danp.targets.atoms import Atoms
+from anydim.models.kernel_danp.targets.base import Components
 from anydim.models.kernel_danp.views import VIEWS, each_view, side_by_side
 
 # Three components start on the GP's mean, and two on the branches below and above it. Two start on
 # the least and greatest output, where measurements crowd against a limit. The last is the spread
-# of the values themselves: beside a point mass, how much may owe nothing to whether.
+# of the values themselves, for amounts beside a point mass that the GP's mean does not predict.
 # These are their first offsets, log scales and logits.
 _FIRST_GUESS = torch.tensor(
     [
@@ -36,23 +35,13 @@ _WIDEST = 4.0  # times the deviation that a component starts from; far values ha
 ROW_FEATURES, LABEL_FEATURES = 10, 10
 
 
-class Components(NamedTuple):
-    """A Gaussian mixture for each row."""
-
-    loc: Float[Tensor, "batch rows components"]
-    scale: Float[Tensor, "batch rows components"]
-    logits: Float[Tensor, "batch rows components"]
-
-
-class Encoding(NamedTuple):
+class RefinerEncoding(NamedTuple):
     codes: Tensor  # each column's identity, in place of a position
     task: Tensor
-    low: Tensor
-    high: Tensor
     branches: Branches
     values: Components  # the Gaussian of the distinct values
-    spread: Spread | None
-    layers: list[Tensor]
+    trend: NoiseTrend | None
+    layers: list[Tensor]  # the context's keys and values
 
 
 class Refiner(nn.Module):
@@ -79,27 +68,18 @@ class Refiner(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), head)
 
     def encode(
-        self, tuned: Tuned, log_weight: Tensor, atoms: Atoms, estimate: Estimate, spread: bool
-    ) -> Encoding:
-        """`estimate` is the context's own, by leave-one-out."""
-        gp, like = tuned.gp, self.locality
-        columns = torch.cat([tuned.columns, tuned.task[:, None]], 1)
-        branches, z = split_branches(gp), gp.data.z
+        self, proposal: Proposal, tile: SolvedTile, log_weight: Tensor, atoms: Atoms, vary: bool
+    ) -> RefinerEncoding:
+        """With `vary`, the noise has a trend across the inputs."""
+        (gp, estimate, rows), like = tile, self.locality
+        branches, z, (low, high) = split_branches(gp), gp.data.z, gp.data.ends
         facts = torch.cat([log_weight[:, None].exp(), branches.spread[:, 0].log() + 0.5], -1)
-        task = torch.cat([tuned.task, facts.to(like)], -1)[:, None]
-        low, high = gp.data.ends
-        encoding = Encoding(
-            self.column_code(side_by_side(columns)),
-            self.read_task(side_by_side(task)),
-            low,
-            high,
-            branches,
-            _distinct_values(z, gp.mask, atoms),
-            Spread.fit(gp, estimate) if spread else None,
-            [],
-        )
+        task = self.read_task(side_by_side(torch.cat([proposal.task, facts.to(like)], -1)[:, None]))
+        columns = torch.cat([proposal.columns, proposal.task[:, None]], 1)
+        codes = self.column_code(side_by_side(columns))
 
-        variance = _variance(gp, encoding, gp.data.pairs.a, estimate)
+        trend = NoiseTrend.fit(gp, estimate) if vary else None
+        variance = _variance(gp, trend, gp.data.pairs.a, estimate)
         score = (z - estimate.mean[..., 0]) / variance.sqrt()
         label = [
             z.asinh(),
@@ -111,31 +91,33 @@ class Refiner(nn.Module):
             gp.hyper.rows,
             (-30 * (z - low).abs()).exp(),
             (-30 * (high - z).abs()).exp(),
-            each_view(atoms.members.any(-1)).to(z),
+            each_view(rows.of(atoms.members).any(-1)).to(z),
         ]
-        tokens = self._tokens(gp, encoding, gp.data.pairs.a, estimate, variance)
+        tokens = self._tokens(gp, codes, gp.data.pairs.a, estimate, variance) + task
         tokens = tokens + self.read_label(side_by_side(torch.stack(label, -1).detach().to(like)))
-        return encoding._replace(layers=self.transformer.remember(tokens, self._bias(estimate)))
+        layers = self.transformer.encode_context(tokens, self._bias(estimate))
+        values = _distinct_values(z, gp.mask / each_view(rows.of(atoms.ties)), atoms)
+        return RefinerEncoding(codes, task, branches, values, trend, layers)
 
     def forward(
-        self, gp: FittedGP, encoding: Encoding, queries: Inputs, estimate: Estimate
+        self, gp: FittedGP, encoding: RefinerEncoding, queries: Inputs, estimate: Estimate
     ) -> Components:
-        variance = _variance(gp, encoding, queries, estimate)
-        tokens = self._tokens(gp, encoding, queries, estimate, variance)
-        tokens = self.transformer.recall(tokens, encoding.layers, self._bias(estimate))
+        codes, task, branches, values, trend, layers = encoding
+        variance = _variance(gp, trend, queries, estimate)
+        tokens = self._tokens(gp, codes, queries, estimate, variance) + task
+        tokens = self.transformer.decode_queries(tokens, layers, self._bias(estimate))
         output = self.head(tokens).to(estimate.mean).unflatten(-1, (VIEWS, -1))
         offset, log_scale, logits = output.movedim(2, 1).flatten(0, 1).chunk(3, -1)
 
-        mean, std = estimate.mean, variance.sqrt()[..., None]
-        branches, values = encoding.branches, encoding.values
+        mean, std, (low, high) = estimate.mean, variance.sqrt()[..., None], gp.data.ends
         units = std * F.pad(branches.spread, (_CENTRAL, 2), value=1.0)
         units = torch.cat([units, values.scale.expand_as(std)], -1)
         scale = units * (3.5 * (log_scale / 3.5).tanh()).exp()
 
         sides = branches.offset - estimate.covariance @ branches.weights
         shift = F.pad(sides, (_CENTRAL, 0)) + (std * offset)[..., :_FREE]
-        varies = (encoding.high > encoding.low)[..., None]  # a constant is predicted as itself
-        ends = torch.stack([encoding.low, encoding.high], -1)
+        varies = (high > low)[..., None]  # a constant is predicted as itself
+        ends = torch.stack([low, high], -1)
         locs = [
             mean + shift * varies,
             ends + (scale * offset)[..., _ENDS] * varies,
@@ -152,11 +134,11 @@ class Refiner(nn.Module):
         )
 
     def _tokens(
-        self, gp: FittedGP, encoding: Encoding, rows: Inputs, estimate: Estimate, variance: Tensor
+        self, gp: FittedGP, codes: Tensor, rows: Inputs, estimate: Estimate, variance: Tensor
     ) -> Tensor:
-        like = self.locality
+        like, (low, high) = self.locality, gp.data.ends
         mean, std = estimate.mean[..., 0], variance.sqrt()
-        above, below = (mean - encoding.low) / std, (encoding.high - mean) / std
+        above, below = (mean - low) / std, (high - mean) / std
         features = [
             mean.asinh(),
             std.log() / 2,
@@ -171,8 +153,8 @@ class Refiner(nn.Module):
         ]
         views = side_by_side(torch.stack(features, -1).to(like))
         x = rows.transforms[::VIEWS, ..., 1].asinh().to(like)
-        aggregated = self.aggregator(x, views[..., :1], encoding.codes)[:, :, 0]
-        return self.read_row(torch.cat([views, aggregated], -1)) + encoding.task
+        aggregated = self.aggregator(x, views[..., :1], codes)[:, :, 0]
+        return self.read_row(torch.cat([views, aggregated], -1))
 
     def _bias(self, estimate: Estimate) -> Tensor:
         squared = estimate.squared_distance.unflatten(0, (-1, VIEWS)).mean(1).to(self.locality)
@@ -181,8 +163,8 @@ class Refiner(nn.Module):
         return hidden.addcmul(self.locality[:, None, None], distance, value=-1)
 
 
-def _variance(gp: FittedGP, encoding: Encoding, rows: Inputs, estimate: Estimate) -> Tensor:
-    factor = 1 if encoding.spread is None else encoding.spread(rows, estimate)
+def _variance(gp: FittedGP, trend: NoiseTrend | None, rows: Inputs, estimate: Estimate) -> Tensor:
+    factor = 1 if trend is None else trend(rows, estimate)
     return estimate.variance + factor * gp.noise
 
 
@@ -195,11 +177,11 @@ def _beyond_the_context(gp: FittedGP, rows: Inputs) -> Tensor:
     return 0.5 * (9 * (x - x.clamp(low, high)).square().sum(-1)).log1p().asinh()
 
 
-def _distinct_values(z: Tensor, mask: Tensor, atoms: Atoms) -> Components:
-    weight = (mask / each_view(atoms.ties))[..., None]
+def _distinct_values(z: Tensor, weight: Tensor, atoms: Atoms) -> Components:
+    z, weight = z[..., None], weight[..., None]
     count = weight.sum(1, keepdim=True).clamp(min=1)
-    mean = (weight * z[..., None]).sum(1, keepdim=True) / count
-    variance = ((weight * (z[..., None] - mean).square()).sum(1, keepdim=True) + 1) / count
-    # Without a point mass it has no job, and over several decades any weight would drag the mean.
+    mean = (weight * z).sum(1, keepdim=True) / count
+    variance = ((weight * (z - mean).square()).sum(1, keepdim=True) + 1) / count
+    # It is switched off without a point mass, since on a wide-ranging output it drags the mean.
     logit = torch.where(each_view(atoms.used.any(1))[:, None, None], -1, -100).to(z)
     return Components(mean, variance.sqrt(), logit)

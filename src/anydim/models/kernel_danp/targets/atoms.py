@@ -14,7 +14,7 @@ _FEWEST_FOR_TWO_VALUES = 8
 
 
 class Atoms(NamedTuple):
-    """The values that a new row may take exactly. Unused places hold no member."""
+    """The values that a new row may take exactly. Padding has `used` false and no members."""
 
     values: Float[Tensor, "batch atoms"]
     used: Bool[Tensor, "batch atoms"]
@@ -59,7 +59,7 @@ def find_atoms(y: Tensor, mask: Tensor, most: int) -> Atoms:
 
 
 def find_limits(y: Tensor, mask: Tensor, binary: Tensor) -> Float[Tensor, "batch 2"]:
-    """Zeros with no negative value are a floor, and two values are both limits."""
+    """A least value of exactly 0 is a lower limit. A binary output's values are its two limits."""
     low, high = extremes(y, mask)
     binary = binary[:, None]
     floored = binary | ((low == 0) & (high > 0) & (mask.sum(1, keepdim=True) >= _FEWEST_ROWS))

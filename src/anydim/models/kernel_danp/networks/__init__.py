@@ -1,0 +1,1 @@
+"""The default model's four networks, and the features that they read."""

@@ -1,0 +1,1 @@
+"""What is predicted. `Numbers` and `Classes` share the interface `base.Target`."""

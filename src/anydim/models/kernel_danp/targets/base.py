@@ -1,0 +1,146 @@
+"""The interface of a target: a discrete part, a continuous part, or both.
+
+Classes have only the first. Numbers have the second, and the first if they have point masses.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from anydim.core.copula import Dependence
+from anydim.core.predictive import Predictive
+from anydim.core.task import Points
+from anydim.models.kernel_danp.fitted import Estimate, FittedGP
+from anydim.models.kernel_danp.initial import Initial
+from anydim.models.kernel_danp.sampling import ContextRows
+from anydim.models.kernel_danp.structure import find_replicates
+from anydim.models.kernel_danp.targets.atoms import Atoms
+from anydim.models.kernel_danp.targets.warps import OutputTransform
+from anydim.models.kernel_danp.views import VIEWS, Views, each_view
+
+IMPOSSIBLE = -1e4  # a log probability
+
+
+class Options(NamedTuple):
+    """The model's options of the same names. Training uses every row, however many there are."""
+
+    atoms: int
+    structure: bool
+    reach: float
+    drop_typos: bool
+    min_std: float
+    training: bool
+
+
+class Components(NamedTuple):
+    """A Gaussian mixture for each row."""
+
+    loc: Tensor
+    scale: Tensor
+    logits: Tensor
+
+    @classmethod
+    def of(cls, estimate: Estimate, noise: Tensor | float, log_weight: Tensor) -> "Components":
+        """Each view's GP as one component."""
+        logits = log_weight[:, None, None].to(estimate.mean).expand_as(estimate.mean)
+        return cls(estimate.mean, (estimate.variance + noise).sqrt()[..., None], logits)
+
+
+class Answer(NamedTuple):
+    """What the networks say about some queries, in the views' units: each (…, queries, k)."""
+
+    function: Components
+    measurement: Components
+    #: The log probabilities of the discrete part's classes; empty if there is none.
+    log_masses: Tensor
+
+
+class Discrete(NamedTuple):
+    """A partition of the rows into classes, whose probabilities the class head gives."""
+
+    members: Float[Tensor, "batch rows classes"]
+    shares: Float[Tensor, "batch 1 classes"]
+    possible: Bool[Tensor, "batch classes"]
+    #: Whether each is a point mass, the least value, the greatest, the outliers or the rest; and
+    #: how far out the outliers lie.
+    kinds: Float[Tensor, "batch classes 6"]
+
+    @classmethod
+    def of(cls, members: Tensor, possible: Tensor, kinds: Tensor) -> "Discrete":
+        count = members.sum(1, keepdim=True)
+        return cls(members, count / count.sum(-1, keepdim=True).clamp(min=1), possible, kinds)
+
+
+class Continuous(NamedTuple):
+    """What the gate and the refiner need to give a density."""
+
+    transform: OutputTransform  # for each view
+    log_slope: Tensor  # for each view and row: log dz/dy
+    atoms: Atoms
+    noise: Tensor | None  # a new row's known deviation; NaN where some row's is not known
+
+    def new_noise(self, gp: FittedGP, estimate: Estimate) -> Tensor:
+        """A new row's noise variance. A known noise is carried into a warp by its slope."""
+        if self.noise is None:
+            return gp.noise
+        known, transform = each_view(self.noise)[:, None], self.transform
+        slope = transform.slope(transform.inverse(estimate.mean[..., 0]))
+        return gp.noise.where(known.isnan(), (known.nan_to_num() * slope).square() + gp.floor)
+
+    def unless_noise_is_known(
+        self, refined: Components, gp: FittedGP, estimate: Estimate, log_weight: Tensor
+    ) -> Components:
+        """`refined`, but the GP itself where a known noise leaves nothing to correct."""
+        if self.noise is None:
+            return refined
+        known = each_view(self.noise.isfinite())[:, None, None]
+        plain = Components.of(estimate, self.new_noise(gp, estimate), log_weight)
+        return Components(*(a.where(known, b) for a, b in zip(plain, refined, strict=True)))
+
+
+class Target(ABC):
+    """The batch runs over tasks, then outputs. `views`, `start` and `known_noise` add the views."""
+
+    views: Views
+    start: Initial
+    discrete: Discrete | None
+    continuous: Continuous | None
+    #: Each row's known deviation in the view's units; NaN where it is to be learned.
+    known_noise: Tensor | None
+
+    def __init__(self, rows: ContextRows, outliers: Tensor, options: Options) -> None:
+        #: The rows that are set aside, and those that the GP is fitted to.
+        self.outliers, self.mask = outliers, rows.mask & ~outliers
+        self.replicated, self.originals = (
+            find_replicates(rows.x, rows.y, self.mask) if options.structure else (None, self.mask)
+        )
+
+    @abstractmethod
+    def predictive(self, answer: Answer, noise_free: bool, joint: Dependence | None) -> Predictive:
+        """The distribution at the queries, in the target's own units."""
+
+    @abstractmethod
+    def loss(
+        self, answer: Answer, gp: FittedGP, estimate: Estimate, truth: Points, noise_free: bool
+    ) -> Tensor:
+        """The training loss. Each of its parts is a proper score, most with a soft cap."""
+
+
+def cell_scores(gp: FittedGP, estimate: Estimate) -> tuple[Tensor, Tensor]:
+    """How far each cell's two limits lie from a new measurement's mean, in its deviations."""
+    std, views = (estimate.variance + gp.noise).sqrt()[..., None], gp.data.views
+    return (views.lower - estimate.mean) / std, (views.upper - estimate.mean) / std
+
+
+def log_cell_mass(lower: Tensor, upper: Tensor) -> Tensor:
+    """This uses the logistic that is nearest the standard normal, for its heavier tails."""
+    width = (1.7 * (upper - lower)).clamp(1e-6, 50)
+    return F.logsigmoid(1.7 * upper) + F.logsigmoid(-1.7 * lower) + (-(-width).expm1()).log()
+
+
+def cells_by_view(gp: FittedGP, estimate: Estimate) -> Tensor:
+    """(batch, queries, views, cells): each cell's log probability under each view's GP."""
+    return log_cell_mass(*cell_scores(gp, estimate)).unflatten(0, (-1, VIEWS)).transpose(1, 2)
