@@ -8,7 +8,7 @@ import torch
 from anydim.core.errors import AnydimError
 from anydim.core.process import NeuralProcess
 from anydim.models import folders
-from anydim.models.config import ESTIMATOR, holds_estimator
+from anydim.models.config import holds_estimator
 
 
 def save(model: Any, folder: str | Path, *, card: str = "", overwrite: bool = False) -> None:
@@ -18,7 +18,7 @@ def save(model: Any, folder: str | Path, *, card: str = "", overwrite: bool = Fa
     network was trained on.
     """
     if isinstance(model, NeuralProcess):
-        if (Path(folder) / ESTIMATOR).exists():
+        if holds_estimator(Path(folder)):
             raise AnydimError(f"{folder} holds an estimator; save the network to another folder")
         return folders.save(model, folder, card=card, overwrite=overwrite)
     from anydim.estimators.base import FrameEstimator  # a network needs no scikit-learn

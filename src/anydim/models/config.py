@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from anydim.core.errors import ModelFormatError
+from anydim.core.files import current, holds
 from anydim.core.names import invalid
 from anydim.core.schema import Canvas, Family
 
@@ -34,7 +35,7 @@ ESTIMATOR = "estimator.json"
 
 def holds_estimator(model: str | Path) -> bool:
     shipped = isinstance(model, str) and model in shipped_names()
-    return not shipped and (Path(model) / ESTIMATOR).is_file()
+    return not shipped and holds(model, ESTIMATOR)
 
 
 def locate(model: str | Path) -> Path:
@@ -45,12 +46,12 @@ def locate(model: str | Path) -> Path:
         raise ModelFormatError(
             f"{model} holds a fitted estimator; open it with anydim.load, or with anydim predict"
         )
-    if not (Path(model) / CONFIG).is_file():
+    if not (current(model) / CONFIG).is_file():
         raise ModelFormatError(
             f"{str(model)!r} is neither a shipped model ({', '.join(shipped_names())}) "
             f"nor a folder with a {CONFIG}"
         )
-    return Path(model)
+    return current(model)
 
 
 def read_config(folder: Path) -> Config:

@@ -8,7 +8,7 @@ import torch
 from safetensors import SafetensorError
 
 from anydim.core.errors import AnydimError, ModelFormatError
-from anydim.core.files import atomic
+from anydim.core.files import holds, write_together
 from anydim.core.process import NeuralProcess
 from anydim.models.config import CARD, CONFIG, WEIGHTS, Config, locate, read_config
 from anydim.models.kernel_danp import KernelDANP, migration
@@ -19,25 +19,24 @@ def save(
     model: NeuralProcess, folder: str | Path, *, card: str = "", overwrite: bool = False
 ) -> None:
     """Write `model` to `folder`. `card` is Markdown that says what it was trained on."""
-    folder = Path(folder)
-    taken = [name for name in (CONFIG, WEIGHTS, CARD) if (folder / name).exists()]
+    taken = [name for name in (CONFIG, WEIGHTS, CARD) if holds(folder, name)]
     if taken and not overwrite:
         raise AnydimError(f"{folder} already holds {taken[0]}; pass overwrite=True to replace it")
+    write_together(Path(folder), contents(model, card))
+
+
+def contents(model: NeuralProcess, card: str = "") -> dict[str, bytes]:
+    """The files of the model's folder, by name."""
     config = Config(
         arch=name_of(model), options=model.options, family=model.family, canvas=model.canvas
     )
     count = sum(parameter.numel() for parameter in model.parameters())
     weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
-    contents = {
+    return {
         WEIGHTS: safetensors.torch.save(weights),
         CARD: f"# {config.arch}\n\nAn anydim model with {count:,} parameters.\n\n{card}".encode(),
-        # Last, so that a folder with a config is a whole model.
         CONFIG: f"{config.model_dump_json(indent=2)}\n".encode(),
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in contents.items():
-        with atomic(folder / name) as scratch:
-            scratch.write_bytes(content)
 
 
 @torch.inference_mode(False)  # the weights may be kept, and used later where gradients are needed
