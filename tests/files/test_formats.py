@@ -108,11 +108,14 @@ def test_filled_cells_take_their_column_s_type(cli):
     assert found[9][1] is True
 
 
-def test_parquet_whose_whole_numbers_gain_a_fraction_still_opens(cli):
+def test_parquet_s_whole_numbers_gain_a_fraction_only_in_a_copy(cli):
     frame = pd.DataFrame({"x": pd.array(range(8), "Int64"), "y": [n * 1.5 for n in range(8)]})
     frame.to_parquet("a.parquet")
-    cli("predict a.parquet --target y --at x=2.5 --out a.parquet --force")
-    assert pd.read_parquet("a.parquet").x.tolist() == [*range(8), 2.5]
+    command = "predict a.parquet --target y --at x=2.5 --all-rows --force --out"
+    assert "'x' holds int64" in cli(command, "a.parquet", status=2).err
+    assert pd.read_parquet("a.parquet").equals(frame)
+    cli(command, "b.parquet")
+    assert pd.read_parquet("b.parquet").x.tolist() == [*range(8), 2.5]
 
 
 def test_json_keeps_every_digit(cli):

@@ -8,7 +8,7 @@ import pandas as pd
 from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.notices import notify
-from anydim.files.dates import without_offsets
+from anydim.files.dates import has_offset
 from anydim.files.kinds import Kind
 from anydim.files.labels import is_blank
 from anydim.files.numerals import read_numbers, written_like
@@ -99,9 +99,9 @@ def time_cells(times: pd.Series, seen: pd.Series, read: pd.Series) -> list[str]:
     for pattern in _TIME_FORMATS if len(known) else ():
         if _formatted(known, pattern) == seen[known.index].tolist():
             return _formatted(times, pattern)
-    if (times == times.dt.normalize()).all():
+    zoned = has_offset(seen).any() and times.dt.tz is not None
+    if not zoned and (times == times.dt.normalize()).all():
         return _formatted(times, "%Y-%m-%d")
-    zoned = not without_offsets(seen).equals(seen)
     return [(time if zoned else time.tz_localize(None)).isoformat(" ") for time in times]
 
 

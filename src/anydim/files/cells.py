@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from anydim.core.errors import AnydimError
-
-#: New text for cells, by line and then by position in the row. Lines past the end are new rows.
-Edits = dict[int, dict[int, str]]
+from anydim.files.dates import DateOrder
 
 #: Stands for a formula whose result the workbook does not hold.
 UNCALCULATED = "#UNCALCULATED"
@@ -27,6 +25,30 @@ class Cells:
     separator: str | None = None  # None for a format that stores numbers as numbers
     encoding: str = "utf-8"
     sheet: str = ""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table stands among a file's cells."""
+
+    #: The header's line, and those that repeat it.
+    header_lines: list[int]
+    #: The line of the last row of data, above any totals and notes.
+    last_line: int
+    #: Where each column stands in the rows.
+    positions: dict[str, int]
+    #: R writes no header cell above its row names, so that the header lags by one.
+    lag: int
+
+
+@dataclass(frozen=True)
+class Edits:
+    #: New text, by line and then by position in the row. Lines past the end are new rows.
+    cells: dict[int, dict[int, str]]
+    #: The positions of columns that are to go.
+    dropped: set[int]
+    layout: Layout
+    dates: DateOrder | None
 
 
 def require_extra(module: str, extra: str) -> None:

@@ -85,7 +85,11 @@ def read_dates(
 
 def without_offsets(cells: pd.Series) -> pd.Series:
     """Times as their own clock had them, with no Z or +01:00."""
-    return cells.str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
+    return cells.str.replace(r"(:\d\d(\.\d+)?) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$", r"\1", regex=True)
+
+
+def has_offset(cells: pd.Series) -> pd.Series:
+    return without_offsets(cells) != cells
 
 
 def _parts(cell: str) -> dict[str, str]:

@@ -45,7 +45,7 @@ def read(content: bytes, encoding: str | None) -> Cells:
 
 
 def amended(cells: Cells, edits: Edits) -> bytes:
-    """The file in its own encoding and line ends. A row that only grows keeps its very bytes."""
+    """The file in its own encoding and line ends. Every other cell keeps its very bytes."""
     text, separator = _decode(cells.content, cells.encoding)[0], cells.separator or ","
     pieces = io.StringIO(text, newline="").readlines()
     newline = pieces[0][len(pieces[0].rstrip("\r\n")) :] or "\n"
@@ -53,26 +53,29 @@ def amended(cells: Cells, edits: Edits) -> bytes:
         pieces[-1] += newline
     ends = [*cells.lines[1:], len(pieces) + 1]
     records = {
-        line: (row, "".join(pieces[line - 1 : end - 1]))
-        for line, end, row in zip(cells.lines, ends, cells.rows, strict=True)
+        line: "".join(pieces[line - 1 : end - 1])
+        for line, end in zip(cells.lines, ends, strict=True)
     }
 
     def quoted(cell: str) -> str:
         special = cell.startswith(" ") or any(mark in cell for mark in f'"\r\n{separator}')
         return '"' + cell.replace('"', '""') + '"' if special else cell
 
-    for line, changes in sorted(edits.items()):
-        old, record = records.get(line, ([], newline))
-        row = [changes.get(j, cell) for j, cell in enumerate(old)]
-        row += [changes.get(j, "") for j in range(len(old), max(changes, default=0) + 1)]
+    field = re.compile(rf'( *"(?:[^"]|"")*+"|[^{separator}]*)[{separator}]')
+    for line in sorted({*edits.cells, *(records if edits.dropped else ())}):
+        record, changes = records.get(line, newline), edits.cells.get(line, {})
         kept = record.rstrip("\r\n")
-        if old and row[: len(old)] == old:
-            parts = [kept, *map(quoted, row[len(old) :])]
-        else:
-            parts = list(map(quoted, row))
-        records[line] = row, separator.join(parts) + record[len(kept) :]
+        fields = field.findall(kept + separator)
+        fields += [""] * (max(changes, default=0) + 1 - len(fields))
+        lag = edits.layout.lag * (line in edits.layout.header_lines)
+        row = (
+            quoted(changes[j]) if j in changes else typed
+            for j, typed in enumerate(fields)
+            if j + lag not in edits.dropped
+        )
+        records[line] = separator.join(row) + record[len(kept) :]
     try:
-        content = "".join(record for _, record in records.values()).encode(cells.encoding)
+        content = "".join(records.values()).encode(cells.encoding)
     except UnicodeError as error:
         raise AnydimError(f"the new cells do not fit the file's encoding: {error}") from error
     if cells.content.startswith(BYTE_ORDER_MARKS) and not content.startswith(BYTE_ORDER_MARKS):

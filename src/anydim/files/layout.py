@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import islice
 
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from anydim.core.errors import AnydimError
 from anydim.core.names import first_few
 from anydim.core.notices import notify
-from anydim.files.cells import Cells
+from anydim.files.cells import Cells, Layout
 from anydim.files.kinds import is_measurement, kind_of
 from anydim.files.labels import fold, is_blank, meaningful_marks
 from anydim.files.summaries import summary_lines
@@ -24,16 +23,6 @@ _UNIT = re.compile(
     r"|h|d|[cf]|pp[mb]|rpm|psi|usd|eur|(?:sec|min|hr|hour|day|week|year|yr|lb|deg)s?",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class Layout:
-    #: The header's line, and those that repeat it.
-    header_lines: list[int]
-    #: Where each column stands in the rows.
-    positions: dict[str, int]
-    #: R writes no header cell above its row names, so that the header lags by one.
-    lag: int
 
 
 def find_table(cells: Cells, expected: set[str]) -> tuple[pd.DataFrame, dict[str, str], Layout]:
@@ -78,7 +67,8 @@ def find_table(cells: Cells, expected: set[str]) -> tuple[pd.DataFrame, dict[str
             raise AnydimError(f"line {top} names two columns {name!r}; rename one")
     positions = dict(zip(names, used, strict=True))
     above = {name: header[j] for name, j in positions.items()}
-    return text.set_axis(names, axis=1), above, Layout([top, *repeats], positions, lag)
+    layout = Layout([top, *repeats], max(rows, default=top), positions, lag)
+    return text.set_axis(names, axis=1), above, layout
 
 
 def _filled(row: list[str]) -> int:

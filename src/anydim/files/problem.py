@@ -1,7 +1,7 @@
 """A table read as a prediction problem: which columns are inputs, outputs and groups."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -86,6 +86,13 @@ class Problem:
         return frame.loc[:, ~frame.columns.duplicated()]
 
     @property
+    def cells(self) -> pd.DataFrame:
+        """The columns in use, as typed. Only these may reach a report or a saved fit."""
+        names = [*self.X, *self.y, *([] if self.groups is None else [self.groups.name])]
+        used = {self.table.find(str(name)) for name in names}
+        return self.table.text[[name for name in self.table.text if name in used]]
+
+    @property
     def categorical(self) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind == "category"]
 
@@ -105,7 +112,7 @@ class Problem:
         kinds = {name: kind for name, kind in self.kinds.items() if name not in inputs}
         return replace(self, X=self.X[list(kinds)], kinds=kinds)
 
-    def summary(self) -> str:
+    def summary(self, name_ignored: bool = True) -> str:
         """One line on what was understood."""
         counts = Counter(self.kinds.values())
         words: dict[Kind, str] = {"number": "numeric", "category": "categorical", "time": "time"}
@@ -123,7 +130,8 @@ class Problem:
         if self.groups is not None:
             parts.append(f"{self.groups.nunique()} groups by {self.groups.name}")
         if ignored := [name for name in self.table.text if name not in used]:
-            parts.append(f"ignored: {', '.join(ignored)}")
+            count = f"{len(ignored)} column{'s' * (len(ignored) > 1)}"
+            parts.append(f"ignored: {', '.join(ignored) if name_ignored else count}")
         return "; ".join(parts)
 
 
@@ -147,6 +155,9 @@ def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Pr
         group = table.find(family.group)
     if group in targets:
         raise AnydimError(f"{group!r} cannot be both the group and a target")
+    needed = [*targets, group, *(column.name for column in noises.values())]
+    needed += [column.name for column in family.inputs] if family else []
+    _check_ignored(table, roles.ignore, needed)
 
     if family:
         kinds: dict[str, Kind] = {column.name: column.kind for column in family.inputs}
@@ -194,6 +205,16 @@ def _check_rows(table: Table, targets: list[str]) -> None:
     labelled = pd.concat([filled(table.text[name]) for name in targets]).index.nunique()
     check_limit("labelled rows", labelled)
     check_limit("rows to predict", len(table.text) - labelled)
+
+
+def _check_ignored(table: Table, ignore: Names, needed: Sequence[Hashable]) -> None:
+    """A column that is used would reach reports and saved fits, whatever the user was promised."""
+    for name in table.columns(ignore):
+        if name in (table.find(str(other)) for other in needed if other):
+            raise AnydimError(
+                f"{name!r} cannot be ignored: it is a target, the group, a noise, or an input "
+                "that the model was trained on"
+            )
 
 
 def _choose_inputs(table: Table, roles: Roles, taken: list[str]) -> dict[str, Kind]:

@@ -11,6 +11,9 @@ from anydim.files.table import Table
 
 CHANCE, WITHIN_LIMITS = "chance_of_improvement", "chance_within_limits"
 SUFFIXES = ("mean", "std", "lower", "upper")
+_RESULT_ENDS = re.compile(
+    rf"(?=_(?:(?P<classes>predicted$|p_)|(?:{'|'.join(SUFFIXES)}|sample_\d+)$))"
+)
 
 
 def to_precision(values: np.ndarray, uncertainty: np.ndarray, digits: int) -> list[str]:
@@ -23,18 +26,33 @@ def to_precision(values: np.ndarray, uncertainty: np.ndarray, digits: int) -> li
     ]
 
 
-def earlier_results(table: Table) -> set[str]:
-    """The columns that an earlier run added. A lone `yield_mean` is the user's own."""
-    names = set(table.text.columns.tolist())
-    found = names & {CHANCE, WITHIN_LIMITS}
-    for target in names:
-        if f"{target}_upper" in names or f"{target}_predicted" in names:
-            numeric = {f"{target}_{suffix}" for suffix in SUFFIXES}
-            classes = {name for name in names if name.startswith(f"{target}_p_")}
-            draws = {n for n in names if re.fullmatch(rf"{re.escape(target)}_sample_\d+", n)}
-            found |= numeric | draws if numeric <= names else set()
-            found |= {f"{target}_predicted", *classes} & names if classes else set()
-    return found
+def target_of_result(table: Table, name: str) -> str | None:
+    """The target that an earlier run added this column for. A lone `yield_mean` is the user's own.
+
+    So is `species_p_value`, if it has cells in rows that were not predicted.
+    """
+    text = table.source.text if table.source and name in table.source.text else table.text
+    for end in _RESULT_ENDS.finditer(name):
+        target, suffix = name[: end.start()], name[end.start() + 1 :]
+        always = ["predicted"] if end["classes"] else SUFFIXES
+        if any(f"{target}_{other}" not in text for other in always):
+            continue
+        if suffix == "predicted" and not any(n.startswith(f"{target}_p_") for n in text):
+            continue
+        if suffix in always or not any(text[name][text[f"{target}_{always[0]}"] == ""].str.strip()):
+            return target
+    return None
+
+
+def is_earlier_result(table: Table, name: str) -> bool:
+    """Without a column `temp`, `temp_mean` and its like are the user's own summaries."""
+    return name in (CHANCE, WITHIN_LIMITS) or target_of_result(table, name) in table.text
+
+
+def outdated(table: Table, results: pd.DataFrame) -> list[str]:
+    """The columns that have a new result's name, and all earlier results for the same targets."""
+    targets = {name[: end.start()] for name in results for end in _RESULT_ENDS.finditer(name)}
+    return [n for n in table.text if n in results or target_of_result(table, n) in targets]
 
 
 def with_all_rows(whole: Table, rows: Table, results: pd.DataFrame) -> tuple[Table, pd.DataFrame]:

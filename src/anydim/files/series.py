@@ -33,7 +33,9 @@ def read_series(
     others = table.text.columns.difference([time, target, group, *table.columns(ignore)], False)
     # The rest could not be used, so they are not read, and cannot be refused.
     given = [n for n in others if len(filled(blank[n])) or (future and future.find(n))]
-    problem = read_problem(table, Roles([target], group, [time, *(features or given)]))
+    if time in table.columns(ignore):
+        raise AnydimError(f"{time!r} cannot be ignored: it is the time")
+    problem = read_problem(table, Roles([target], group, [time, *(features or given)], ignore))
     frame, cells = problem.frame, table.text[time]
     if future:
         if unused := [name for name in future.text if not table.find(name)]:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
-from anydim.files.cells import Cells
+from anydim.files.cells import Cells, Layout
 from anydim.files.dates import DateOrder
 from anydim.files.formats import STANDARD_INPUT, read_cells
 from anydim.files.kinds import kind_of
 from anydim.files.labels import fold
-from anydim.files.layout import Layout, find_table
+from anydim.files.layout import find_table
 from anydim.files.numerals import decimal_marks
 
 #: Column names as a flag gives them.
@@ -38,6 +38,8 @@ class Source:
     path: Path
     cells: Cells
     layout: Layout
+    #: The whole table as it was read, of which a `Table` may hold only some rows.
+    text: pd.DataFrame
 
     def lines_after(self, count: int) -> pd.Index:
         """Where rows that are added to the file go."""
@@ -100,7 +102,7 @@ def read_table(
     except AnydimError as error:
         raise AnydimError(f"{name}: {error}") from error
     decimal = "." if cells.separator is None else reading.decimal or _decimal(text, cells.separator)
-    source = Source(path, cells, layout)
+    source = Source(path, cells, layout, text)
     return Table(
         name, text, header, cells.separator, decimal, reading.dates, source, None, reading.decimal
     )

@@ -15,7 +15,7 @@ from anydim.files.dates import read_dates
 from anydim.files.kinds import Kind
 from anydim.files.labels import filled, fold, meaningful_marks, spellings
 from anydim.files.numerals import TRUTH, decimal_marks, read_numbers
-from anydim.files.results import earlier_results
+from anydim.files.results import is_earlier_result
 from anydim.files.table import Table
 
 _FAILURES = {"failed", "fail", "error"}
@@ -71,7 +71,7 @@ def without_failures(table: Table, targets: Sequence[str]) -> tuple[Table, pd.Se
 
 def why_not_an_input(table: Table, name: str) -> str | None:
     """The reason to set a column aside unless it is asked for, if there is one."""
-    if name in earlier_results(table):
+    if is_earlier_result(table, name):
         return "it holds earlier predictions"
     cells = filled(_cells(table, name).head(2000))
     if cells.empty:

@@ -14,14 +14,16 @@ import pandas as pd
 from anydim.core.errors import AnydimError
 from anydim.core.files import atomic
 from anydim.core.notices import notify
-from anydim.files import delimited, formats, parquet, workbooks
-from anydim.files.cells import ISO_DATE, PLAIN_NUMBER, Edits, require_extra
+from anydim.files import delimited, formats, parquet
+from anydim.files.cells import ISO_DATE, PLAIN_NUMBER, require_extra
+from anydim.files.edits import edits_for
 from anydim.files.formats import JSON, PARQUET, WORKBOOKS, same_file, suffix_of
 from anydim.files.labels import filled
-from anydim.files.results import earlier_results
+from anydim.files.results import CHANCE, WITHIN_LIMITS, outdated, target_of_result
 from anydim.files.table import Source, Table
+from anydim.files.workbooks import amending, creating
 
-_AMEND = {"text": delimited.amended, "workbook": workbooks.amended, "parquet": parquet.amended}
+_AMEND = {"text": delimited.amended, "workbook": amending.amended, "parquet": parquet.amended}
 
 
 def check_output(
@@ -32,7 +34,7 @@ def check_output(
 ) -> None:
     """Refuse, before any work is done, a file that cannot or should not be written.
 
-    `inputs` may be written over with `force`. Those that are `protected` would be lost by it.
+    A file that holds anything is written over only with `force`, and a `protected` input never.
     """
     if path is None:
         return
@@ -42,8 +44,12 @@ def check_output(
         raise AnydimError(f"cannot write {path}: there is no folder {path.parent}")
     if any(source and same_file(source, path) for source in protected):
         raise AnydimError(f"{path} is an input, and would be lost; choose another name")
-    if not force and any(source and same_file(source, path) for source in inputs):
-        raise AnydimError(f"{path} is an input; choose another name, or write over it with --force")
+    if not force and path.is_file() and path.stat().st_size:
+        is_input = any(source and same_file(source, path) for source in inputs)
+        raise AnydimError(
+            f"{path} {'is an input' if is_input else 'already exists'}; "
+            "choose another name, or write over it with --force"
+        )
 
 
 def check_table_output(
@@ -88,8 +94,7 @@ def stacked(versions: Sequence[Table]) -> Table:
 
 def without_stale_results(table: Table, results: pd.DataFrame) -> Table:
     """Predicting an earlier output again replaces its result columns."""
-    stale = [name for name in results if name in table.text]
-    if stale:
+    if stale := outdated(table, results):
         notify(f"the new results take the place of: {', '.join(stale)}")
     return replace(table, text=table.text.drop(columns=stale))
 
@@ -112,13 +117,15 @@ def write_table(path: Path, table: Table, results: pd.DataFrame) -> None:
     suffix, source = suffix_of(path), table.source
     if source and is_source(table, path):
         _check_nothing_is_lost(path, table, source, results)
-        content = _AMEND[source.cells.format](source.cells, _edits(table, source, results))
+        edits = edits_for(table, source, _with_decimal_mark(table, results))
+        content = _AMEND[source.cells.format](source.cells, edits)
     elif source and suffix == PARQUET and source.cells.format == "parquet":
-        content = parquet.amended(source.cells, _edits(table, source, results), table.text.index)
+        edits = edits_for(table, source, results, copy=True)
+        content = parquet.amended(source.cells, edits, table.text.index)
     elif suffix == PARQUET:
-        content = _typed(table, results).to_parquet(index=False)
+        content = parquet.written(_typed(table, results))
     elif suffix in WORKBOOKS:
-        content = workbooks.written(_typed(table, results))
+        content = creating.written(_typed(table, results))
     elif suffix == JSON:
         content = _as_json(_typed(table, results)).encode()
     else:
@@ -132,35 +139,15 @@ def write_table(path: Path, table: Table, results: pd.DataFrame) -> None:
 
 
 def _check_nothing_is_lost(path: Path, table: Table, source: Source, results: pd.DataFrame) -> None:
-    for name in sorted(set(results) & set(source.layout.positions) - earlier_results(table)):
-        raise AnydimError(f"{path} has a column {name!r} of its own; rename it, or write elsewhere")
+    for name in results.columns.difference([CHANCE, WITHIN_LIMITS]):
+        if name in source.layout.positions and target_of_result(table, name) is None:
+            raise AnydimError(
+                f"{path} has a column {name!r} of its own; rename it, or write elsewhere"
+            )
     if formats.read_bytes(path) != source.cells.content:
         raise AnydimError(
             f"{path} has changed since it was read, so it is left as it is; run again"
         )
-
-
-def _edits(table: Table, source: Source, results: pd.DataFrame) -> Edits:
-    """The cells in which the table and its results differ from the file."""
-    cells, layout = source.cells, source.layout
-    positions, start = dict(layout.positions), max(layout.positions.values()) + 1
-    added = [name for name in dict.fromkeys([*table.text, *results]) if name not in positions]
-    positions |= {name: start + j for j, name in enumerate(added)}
-    old = dict(zip(cells.lines, cells.rows, strict=True))
-    edits: Edits = {}
-    if added and cells.format == "text":  # a row that is shorter than the header is an error
-        last, top = positions[added[-1]], layout.header_lines[0]
-        edits = {n: {last: ""} for n, row in old.items() if n > top and 1 < len(row) <= last}
-    for line in layout.header_lines:
-        edits[line] = {positions[name] - layout.lag: name for name in added}
-    for frame in (table.text, _with_decimal_mark(table, results)):
-        columns = [positions[name] for name in frame]
-        for line, row in zip(table.text.index, frame.to_numpy().tolist(), strict=True):
-            before = old.get(line, [])
-            for j, cell in zip(columns, row, strict=True):
-                if not before or (cell and [cell] != before[j : j + 1]):
-                    edits.setdefault(line, {})[j] = cell
-    return edits
 
 
 def _is_numeric(cells: pd.Series) -> bool:

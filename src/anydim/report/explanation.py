@@ -26,7 +26,7 @@ def write_explanation(
 ) -> None:
     with silenced():
         sections = [(each, _pictures(problem, each, level)) for each in found]
-    name, summary = Path(problem.table.name).name, problem.summary()
+    name, summary = Path(problem.table.name).name, problem.summary(name_ignored=False)
     write_page(path, "explanation.html", name=name, summary=summary, sections=sections, level=level)
 
 

@@ -34,7 +34,7 @@ def write_report(
         path,
         "page.html",
         name=Path(problem.table.name).name,
-        summary=problem.summary(),
+        summary=problem.summary(name_ignored=False),
         inputs=problem.X.shape[1],
         sections=[(t, evaluation, sections[t]) for t, evaluation in evaluations.items()],
     )
@@ -82,7 +82,7 @@ def _classes(evaluation: ClassEvaluation, problem: Problem, fitted: TableModel) 
 
 def _surprises(ranked: pd.DataFrame, problem: Problem, target: str) -> dict[str, Any]:
     surprises = ranked.head(_SURPRISES)
-    cells = problem.table.text.iloc[surprises.index].drop(columns=problem.table.column(target))
+    cells = problem.cells.iloc[surprises.index].drop(columns=problem.table.column(target))
     return {
         "columns": list(cells.columns),
         "surprises": zip(cells.index, surprises.to_dict("records"), cells.to_numpy(), strict=True),

@@ -1,0 +1,1 @@
+"""Excel workbooks: reading a sheet, writing a new one, and amending one in place."""
