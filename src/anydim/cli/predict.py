@@ -97,7 +97,7 @@ def predict(
         flags = {"--bounds": bounds, "--noise": noise, "--noise-column": noise_column}
         check_for_numbers(problem, flags | {"--samples": samples, "--noise-free": noise_free})
         check_samples(samples, queries)
-        say(problem.summary())
+        say((whole if save else problem).summary())
 
         from anydim.cli.table_options import table_options
 

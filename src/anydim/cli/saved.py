@@ -17,8 +17,7 @@ def save_model(folder: Path, model: TableModel, problem: Problem, force: bool) -
     """The file's own cells are kept too, so that later files are read in the same notation."""
     table, flat = problem.table, problem.y.shape[1] == 1
     saved = SavedFit.of(model, named=True, flat=flat, decimal=table.decimal, dates=table.dates)
-    used = [table.column(name) for name in problem.frame]
-    saved.frames["text"] = table.text.loc[model.X.index, used]
+    saved.frames["text"] = problem.cells.loc[model.X.index]
     if problem.groups is not None:  # A later file names its groups in the same column.
         saved.frames["groups"] = problem.groups[model.X.index].to_frame()
     saved.write(folder, force)

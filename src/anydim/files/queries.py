@@ -45,7 +45,8 @@ def choose_queries(
     if len(blank) == queries.X.shape[1] and problem.groups is None:
         raise AnydimError("the rows to predict have no input filled in")
     if blank:
-        notify(f"set aside, being blank in every row to predict: {', '.join(map(repr, blank))}")
+        names = ", ".join(map(repr, blank))
+        notify(f"the predictions do without {names}, being blank in every row to predict")
     return problem.without(blank), queries.without(blank)
 
 

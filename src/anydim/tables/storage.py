@@ -6,8 +6,6 @@ model's inner state, and the folder's own weights keep it as it is when the ship
 
 import hashlib
 import json
-import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from anydim.core.errors import AnydimError, ModelFormatError
+from anydim.core.files import SCRATCH, current, holds, write_together
 from anydim.models import folders
-from anydim.models.config import ESTIMATOR, read_versioned
+from anydim.models.config import CARD, ESTIMATOR, read_versioned
 from anydim.tables.encoding.columns import describe, level_names, numbers
 from anydim.tables.model import TableModel, TableOptions
 
@@ -41,6 +40,9 @@ class SavedFit:
     def of(cls, model: TableModel, **facts: Any) -> "SavedFit":
         y, noise = model.targets.y, model.targets.noise
         frames = {"X": model.X, "y": y}
+        read = {column.name for column in model.encoder.columns}
+        if model.network.family and read <= set(model.X):  # It passes over any other column.
+            frames["X"] = model.X.assign(**dict.fromkeys(set(model.X) - read, np.nan))
         if model.groups is not None:
             frames["groups"] = pd.DataFrame(model.groups)
         if noise is not None and noise.ndim == 2:
@@ -49,44 +51,37 @@ class SavedFit:
         return cls(kind, model.options, frames, {"flat": model.targets.flat} | facts)
 
     def write(self, folder: str | Path, overwrite: bool) -> None:
-        """The folder appears whole, or not at all."""
-        folder = Path(folder).resolve()
-        check_folder(folder, overwrite)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            folders.save(self.options.network(), new / _MODEL)
-            data = {
-                key: _columns(frame, self.options.categorical if key == "X" else None)
-                for key, frame in self.frames.items()
-            }
-            (new / _DATA).write_text(json.dumps(data, default=_plain), encoding="utf-8")
-            settings = vars(self.options) | {"model": _MODEL, "device": "cpu"}
-            del settings["classes"]  # The kind says that.
-            files = sorted(p.relative_to(new).as_posix() for p in new.rglob("*.[js]*"))
-            manifest = {
-                "format_version": FORMAT_VERSION,
-                "kind": self.kind,
-                "settings": settings,
-                "facts": self.facts,
-                "sha256": {name: _digest(new / name) for name in files},
-            }
-            manifest = json.loads(json.dumps(manifest, default=_plain))
-            manifest["checksum"] = _checksum(manifest)
-            (new / ESTIMATOR).write_text(json.dumps(manifest, indent=2))
-            if folder.exists():
-                shutil.move(folder, old)
-            new.rename(folder)
+        """Wherever this is stopped, the folder holds the old fit or the new one."""
+        check_folder(folder := Path(folder).resolve(), overwrite)
+        network = folders.contents(self.options.network())
+        files = {f"{_MODEL}/{name}": content for name, content in network.items()}
+        data = {
+            key: _columns(frame, self.options.categorical if key == "X" else None)
+            for key, frame in self.frames.items()
+        }
+        files[_DATA] = json.dumps(data, default=_plain).encode()
+        settings = vars(self.options) | {"model": _MODEL, "device": "cpu"}
+        del settings["classes"]  # The kind says that.
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "kind": self.kind,
+            "settings": settings,
+            "facts": self.facts,
+            "sha256": {n: _digest(files[n]) for n in sorted(files) if not n.endswith(CARD)},
+        }
+        manifest = json.loads(json.dumps(manifest, default=_plain))
+        manifest["checksum"] = _checksum(manifest)
+        write_together(folder, files | {ESTIMATOR: json.dumps(manifest, indent=2).encode()})
 
     @classmethod
     def read(cls, folder: str | Path, device: str) -> "SavedFit":
-        folder = Path(folder).resolve()
+        folder = current(Path(folder).resolve())
         manifest = read_versioned(folder / ESTIMATOR, FORMAT_VERSION)
         if manifest.pop("checksum", None) != _checksum(manifest):
             raise ModelFormatError(f"{folder / ESTIMATOR} is damaged: it fails its checksum")
         try:
             for name, digest in manifest["sha256"].items():
-                if not (folder / name).is_file() or _digest(folder / name) != digest:
+                if not (folder / name).is_file() or _digest((folder / name).read_bytes()) != digest:
                     raise ModelFormatError(f"{folder / name} is missing or damaged")
             data = json.loads((folder / _DATA).read_bytes())
             frames = {key: pd.DataFrame(dict(map(_series, each))) for key, each in data.items()}
@@ -105,10 +100,11 @@ def check_folder(folder: Path, overwrite: bool) -> None:
     """Only a folder that holds a saved estimator and nothing else is ever replaced."""
     if folder.is_file():
         raise AnydimError(f"{folder} is a file; name a folder")
-    held = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if held and (ESTIMATOR not in held or held - {ESTIMATOR, _DATA, _MODEL}):
+    held = {path.name for path in folder.glob("*") if not path.name.startswith(SCRATCH)}
+    saved = holds(folder, ESTIMATOR)
+    if (held and not saved) or held - {ESTIMATOR, _DATA, _MODEL}:
         raise AnydimError(f"{folder} holds other files; name a new or empty folder")
-    if held and not overwrite:
+    if saved and not overwrite:
         raise AnydimError(
             f"{folder} already holds an estimator; pass overwrite=True or --force to replace it"
         )
@@ -162,8 +158,8 @@ def _plain(value: Any) -> Any:
 
 
 def _checksum(manifest: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+    return _digest(json.dumps(manifest, sort_keys=True).encode())
 
 
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

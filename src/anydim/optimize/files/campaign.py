@@ -69,7 +69,8 @@ class Campaign:
         elif candidates:
             offered = read_table(candidates, replace(reading, sheet=None), list(table.text))
             check_limit("candidates", len(offered.text))
-            absent = [name for name in table.text if not offered.find(name)]
+            settings = table.text.columns.difference(table.columns(roles.targets), sort=False)
+            absent = [name for name in settings if not offered.find(name)]
             roles = replace(roles, ignore=[*(roles.ignore or ()), *absent])
             if not roles.features:  # the candidates, being more, show better what a column holds
                 roles = _as_offered(roles, table, offered, outcomes)

@@ -51,7 +51,10 @@ def read_history(
         WITHIN_LIMITS,
         *(f"{name}_{suffix}" for name in table.text for suffix in SUFFIXES),
     ]
-    ignore = [*(roles.ignore or ()), *outcomes, *filter(table.find, pasted)]
+    unused = [
+        n for n in table.columns([*outcomes, *filter(table.find, pasted)]) if n not in objectives
+    ]
+    ignore = [*(roles.ignore or ()), *unused]
     if not (roles.features or family):
         ignore += counters(table, table.columns([*objectives, *ignore]))
     problem = read_problem(table, replace(roles, ignore=ignore), family)
