@@ -69,7 +69,11 @@ def print_table(
     from rich.table import Table as Grid
     from rich.text import Text
 
-    lines = [list(header), *map(list, rows)]
+    encoding = Console(stderr=err).encoding
+    lines = [
+        [cell.encode(encoding, "backslashreplace").decode(encoding) for cell in line]
+        for line in (header, *rows)
+    ]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)]
     hidden = 0
     while (

@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become messages."""
 
 import gc
+import io
 import sys
 import warnings
 from typing import Annotated, Any
@@ -47,6 +48,8 @@ def _top(
 
 def run(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 2, after one line, for a user's mistake."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The console's encoding may lack a character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = _show_warning

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
-from anydim.core.notices import notify
+from anydim.core.notices import notify, silenced
 from anydim.core.progress import progress_bar
+from anydim.core.workers import results_of
 from anydim.estimators.base import TableEstimator
 from anydim.evaluation import folds
 from anydim.evaluation.baselines import preprocessor
@@ -113,8 +114,9 @@ def evaluate(
         seen, tested = fold
         named = [None if labels is None else labels.iloc[part] for part in fold]
         levels = None if noise is None else noise[seen]
-        model = TableModel(frame.iloc[seen], outputs.iloc[seen], fold_options, named[0], levels)
-        p, prepare = model.predict(frame.iloc[tested], named[1]), preprocessor(categorical)
+        with silenced():  # The notices would all be about tiny folds.
+            model = TableModel(frame.iloc[seen], outputs.iloc[seen], fold_options, named[0], levels)
+            p, prepare = model.predict(frame.iloc[tested], named[1]), preprocessor(categorical)
         plain = prepare.fit_transform(x[seen]), prepare.transform(x[tested])
         if options.classes:
             found = class_lines(p, plain, outputs, fold, classes)
@@ -123,12 +125,11 @@ def evaluate(
         return [line.assign(row=rows[tested], unit=units[tested]) for line in found]
 
     chosen = _enough(list(splits))
-    workers = Parallel(options.n_jobs, prefer="threads", return_as="generator")
-    # Our notices and the baselines' warnings would all be about tiny folds.
-    with progress_bar(transient=True) as bar, warnings.catch_warnings(action="ignore"):
-        done = bar.track(
-            workers(map(delayed(held_out), chosen)), len(chosen), description="evaluating"
-        )
+    with progress_bar(transient=True) as bar, warnings.catch_warnings():
+        # The baselines warn of tiny folds too. The filter is narrow, as other threads will see it.
+        warnings.filterwarnings("ignore", module="sklearn")
+        results = results_of(map(delayed(held_out), chosen), options.n_jobs)
+        done = bar.track(results, len(chosen), description="evaluating")
         lines = [line for found in done for line in found]
     found = pd.concat(lines, ignore_index=True).dropna(subset="observed")
     scheme = f"{found.row.nunique()} rows tested by {scheme}"

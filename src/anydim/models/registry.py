@@ -1,6 +1,8 @@
 """Architectures by name."""
 
 import inspect
+import operator
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -46,6 +48,9 @@ ARCHITECTURES: dict[str, type[NeuralProcess]] = {
     "kernel-danp": KernelDANP,
 }
 
+# PyTorch's layers draw their first weights from the one generator that all threads share.
+_GLOBAL_GENERATOR = threading.RLock()
+
 Architecture = TypeVar("Architecture", bound=type[NeuralProcess])
 
 
@@ -69,8 +74,8 @@ def build(arch: str, *, seed: int = 0, **options: Any) -> NeuralProcess:
     if not (isinstance(architecture, type) and issubclass(architecture, NeuralProcess)):
         raise AnydimError(f"{arch} is not a subclass of anydim.NeuralProcess")
     options = _checked_options(arch, architecture, options)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(operator.index(seed))
         try:
             return architecture(**options)
         except (TypeError, RuntimeError) as error:

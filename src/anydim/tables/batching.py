@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from anydim.core.affine import Affine, widened
 from anydim.core.clipped import Clipped
@@ -16,6 +16,7 @@ from anydim.core.process import NeuralProcess, Posterior
 from anydim.core.progress import progress_bar
 from anydim.core.random import seeded
 from anydim.core.schema import Scaling
+from anydim.core.workers import results_of
 from anydim.gp.partition import Partition
 from anydim.tables.encoding.columns import canonical_order, scaled
 from anydim.tables.encoding.targets import Targets
@@ -105,8 +106,7 @@ class Contexts:
         size = len(request.x) + sum(len(job.context) for job in jobs)
         with progress_bar(size > _QUICK_ROWS, transient=True) as bar:
             row = bar.add_task("predicting", total=len(request.x))
-            # PyTorch computes outside Python's lock, and threads need no copy of the network.
-            for done in Parallel(request.n_jobs, prefer="threads", return_as="generator")(calls):
+            for done in results_of(calls, request.n_jobs):
                 parts += done
                 bar.advance(row, sum(int((part.rows >= 0).sum()) for part in done))
         return parts

@@ -195,10 +195,10 @@ def seed_of(random_state: Any) -> int:
     """None gives a fresh seed, and leaves NumPy's global generator alone."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
-    if isinstance(random_state, int) and random_state >= 0:
-        return random_state % 2**31
-    if random_state is None or (isinstance(random_state, Integral) and int(random_state) >= 0):
-        return seed_of(np.random.RandomState(None if random_state is None else int(random_state)))
+    if random_state is None:
+        return seed_of(np.random.RandomState())
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state) % 2**31
     raise AnydimError(f"random_state must be a whole number of 0 or more, not {random_state!r}")
 
 
