@@ -1,6 +1,7 @@
 """What a column holds is decided from all its cells, and alike in a file and in a data frame."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from anydim import AnydimError, Notice
+from anydim.files.grid import grid_table
 from anydim.files.problem import read_queries
 from anydim.files.table import Reading, read_table
 from anydim.tables.encoding.columns import as_frame, describe, encode
@@ -38,7 +40,12 @@ def days(*dates):
         "AA AA AA AA AA AA Aa",
         "AaBb AABb aaBb AaBb AABb aabb",
         "1st 2nd 3rd 3rd 3rd 3rd",
-        "500mg 1g 500mg 1g 250mg 500mg",
+        "500mg 1mL 500mg 1mL 250mg 500mg",
+        "9 10 11 12 9 10 11 12 9 10 11 12 other",
+        "1:10 1:20 1:40 1:10 1:20 1:40",
+        "1:2 3:1 2:3 1:2",
+        "50:50 60:40 70:30",
+        "1:32 1:16 1:32 1:16 1:32 1:16 1:128",
         "1:10 1:20 1:80 1:10 1:20 1:80",
         "<38 >38 <38",
         "ND SD MN ND",
@@ -81,6 +88,16 @@ def test_a_mark_unlike_the_levels_is_a_blank(read):
     [
         (["5mg", "10mg", "0", "2.5 mg"], [5, 10, 0, 2.5]),
         (["1 year", "2 years"], [1, 2]),
+        (["500mg", "1.1g", "0", "2 KG"], [500, 1100, 0, 2e6]),
+        (["250 µl", "1.5 mL", "1 L"], [250, 1500, 1e6]),
+        (["30 min", "1.5 h", "2 days"], [30, 90, 2880]),
+        (["5 mg/L", "2 µg/mL", "1 g/l"], [5, 2, 1000]),
+        (["<5mg", "<5mg", "1g", "ND", "ND"], [2.5, 2.5, 1000, 2.5, 2.5]),
+        (["$40.00", "-", "$5.50", "–"], [40, 0, 5.5, 0]),
+        (["$ -", " $-  ", "$ (12.00)", "$ 3"], [0, 0, -12, 3]),
+        (["- €", "7 €", "—"], [0, 7, 0]),
+        (["(7.00)", "-", "3.00"], [-7, 0, 3]),
+        (["1:15", "1:30", "1:45"], [1.25, 1.5, 1.75]),
         (["<0.01", "<0.01", "< 0.01", "0.3", ">9"], [0.005, 0.005, 0.005, 0.3, 9]),
         (["ND", "ND", "n.d.", "0.4", "2"], [0.2, 0.2, 0.2, 0.4, 2]),
         (["<0.2 mg", "BDL", "3 mg"], [0.1, 0.1, 3]),
@@ -140,6 +157,9 @@ def test_a_failed_row_may_say_so_in_all_its_results(read):
         (["1:32.4", "1:31.0"], "1:33", 93),
         (["ND", "ND", "0.4"], "ND", 0.2),
         (["5mg", "7mg"], "6", 6),
+        (["500mg", "1g"], "2g", 2000),
+        (["2g", "1g"], "500mg", 0.5),
+        (["$5", "$7"], "$ -", 0),
     ],
 )
 def test_rows_to_predict_are_read_like_the_labelled_ones(read, tmp_path, cells, query, expected):
@@ -155,8 +175,8 @@ def test_rows_to_predict_are_read_like_the_labelled_ones(read, tmp_path, cells, 
 def test_a_frame_is_refused_what_is_open_or_in_another_unit():
     with pytest.raises(AnydimError, match=r"row 0: '01/02/2024' could be day/month.* convert"):
         describe(pd.DataFrame({"x": ["01/02/2024", "03/04/2024"]}))
-    with pytest.raises(AnydimError, match="'5g' differs from the other cells, which are in mg"):
-        encode(pd.DataFrame({"x": ["5g"]}), describe(pd.DataFrame({"x": ["5mg", "7mg"]})))
+    with pytest.raises(AnydimError, match="'5mL' differs from the other cells, which are in mg"):
+        encode(pd.DataFrame({"x": ["5mL"]}), describe(pd.DataFrame({"x": ["5mg", "7mg"]})))
 
 
 @pytest.mark.parametrize("library", ["pyarrow", "polars"])
@@ -209,3 +229,57 @@ def test_a_mark_for_a_blank_may_be_a_level(read, levels):
 def test_spreadsheet_errors_are_no_levels(read):
     with pytest.raises(AnydimError, match="'#DIV/0!' is not a finite number"):
         column(read, [*"123123", "#DIV/0!", "#DIV/0!"])
+
+
+def test_a_dash_among_other_numbers_is_a_blank_or_is_refused(read, tmp_path):
+    with pytest.warns(Notice, match="'-' is read as a blank; if it means zero, write 0"):
+        assert column(read, ["4.5", "-", "2"]).count() == 2
+    with pytest.raises(AnydimError, match="line 3: '-' may be a zero or a blank"):
+        column(read, ["$4.50", "-", "$0.00"])
+    (tmp_path / "new.csv").write_text("x,z\n-,1\n")
+    queries = read_queries(read_table(tmp_path / "new.csv", Reading()), read(table(["$5", "-"])))
+    assert queries.X.x.tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [("1:3 1:7 1:20 1:200", "it holds ratios"), ("1g 2g 3mL 4mL", "units differ")],
+)
+def test_amounts_that_cannot_be_read_are_not_called_identifiers(read, cells, cause):
+    content = "x,z,yield\n" + "".join(
+        f"{cell},{n % 2},{n}\n" for n, cell in enumerate(cells.split())
+    )
+    with pytest.warns(Notice, match=f"'x' is set aside: .*{cause}"):
+        read(content)
+
+
+def test_a_slip_among_recurring_numbers_is_still_refused(read):
+    for cells in ([*"123" * 4, "2o"], [*["1.5", "2.5"] * 6, "oops"]):
+        with pytest.raises(AnydimError, match="line 14"):
+            column(read, cells)
+
+
+def test_a_time_without_an_offset_is_on_its_columns_clock(read):
+    problem = read(table(["2024-01-01 09:00+01:00", "2024-07-01 09:00+02:00"]))
+    asked = {"x": ["2024-01-02 09:00", "2024-07-02 09:00", "2024-07-02 09:00Z"]}
+    queries = read_queries(grid_table(asked, problem.table), problem)
+    assert queries.X.x.dt.hour.tolist() == [8, 7, 9]
+
+
+@pytest.mark.parametrize(
+    ("cells", "form"),
+    [
+        ("1:10 1:20 1:40", r"1:[124]0"),
+        ("8:00 9:30 11:00", r"\d+:\d\d"),
+        ("1g 2g 500mg", r"\d{3,4}mg"),
+    ],
+)
+def test_new_cells_are_written_as_their_column_is(cli, line, cells, form):
+    frame = line.assign(y=line.x, z=cells.split() * 4)
+    frame.to_csv("a.csv", index=False)
+    fixed = cli(f"predict a.csv -t y --at z={frame.z[0]}", dtype=str).table
+    proposed = cli("suggest a.csv --maximize y --features z", dtype=str).table
+    frame.assign(z=[*frame.z[:11], None]).to_csv("a.csv", index=False)
+    filled = cli("impute a.csv", dtype=str).table
+    assert fixed.z.tolist() == [frame.z[0]]
+    assert re.fullmatch(form, proposed.z[0]) and re.fullmatch(form, filled.z[11])

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from anydim.core.errors import AnydimError
 from anydim.explaining.attribution import shapley_values
-from anydim.tables.encoding.columns import as_frame, as_pandas
+from anydim.files.frames import as_pandas
+from anydim.tables.encoding.columns import as_frame
 from anydim.tables.model import TableModel, TableOptions
 
 
@@ -37,7 +38,7 @@ class FrameEstimator(BaseEstimator):
     def _query_frame(self, X: Any) -> pd.DataFrame:
         """Columns match by name where both sides have names, and otherwise by position."""
         check_is_fitted(self)
-        frame = as_frame(X)
+        frame = as_frame(X := as_pandas(X))
         if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
             return frame
         if frame.shape[1] != self.n_features_in_:

@@ -9,8 +9,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from anydim.core.errors import AnydimError
 from anydim.estimators.base import FrameEstimator
+from anydim.files.frames import as_pandas
 from anydim.imputing.imputation import Imputation, completed
-from anydim.tables.encoding.columns import as_frame, as_pandas
+from anydim.tables.encoding.columns import as_frame
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):

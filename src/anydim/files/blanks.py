@@ -11,7 +11,7 @@ from anydim.core.notices import notify
 from anydim.files.dates import has_offset
 from anydim.files.kinds import Kind
 from anydim.files.labels import is_blank
-from anydim.files.numerals import read_numbers, written_like
+from anydim.files.numerals import marks_around, read_numbers
 from anydim.files.table import Names, Table
 from anydim.files.values import (
     column_values,
@@ -145,16 +145,22 @@ def _number_cells(
     """To as many places as the column shows, so that counts stay whole."""
     if seen.empty:
         return [f"{value:.6g}".replace(".", mark or ".") for value in values]
-    if clock := read_numbers(seen, mark)[1].clock if seen.str.contains(":").any() else None:
-        return [_on_a_clock(value, clock, seen) for value in values]
+    if clock := clock_of(seen, mark):
+        return [on_a_clock(value, clock, seen) for value in values]
     size = read.abs().median() or read.abs().max() or 1
     most = max(_MOST_PLACES, _MOST_PLACES - int(np.log10(size)))
     places = next((n for n in range(most) if np.allclose(read, read.round(n), 1e-12, 0)), most)
     numbers = (f"{round(value, places) + 0.0:.{places}f}" for value in values)
-    return [written_like(seen, n.replace(".", mark or ".")) for n in numbers]
+    before, after = marks_around(seen)
+    return [before + number.replace(".", mark or ".") + after for number in numbers]
 
 
-def _on_a_clock(value: float, unit: str, seen: pd.Series) -> str:
+def clock_of(cells: pd.Series, mark: str | None) -> str | None:
+    """What these numbers are counted in, if they are written as times."""
+    return read_numbers(cells, mark)[1].clock if cells.str.contains(":").any() else None
+
+
+def on_a_clock(value: float, unit: str, seen: pd.Series) -> str:
     """With as many fields and decimals as the longest cell."""
     fields, places = seen.str.count(":").max(), seen.str.extract(r"[.,](\d+)$")[0].str.len().max()
     places = 0 if pd.isna(places) else int(places)

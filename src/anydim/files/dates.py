@@ -92,6 +92,26 @@ def has_offset(cells: pd.Series) -> pd.Series:
     return without_offsets(cells) != cells
 
 
+def on_the_clock_of(
+    earlier: pd.Series,
+    known: pd.Series,
+    cells: pd.Series,
+    times: pd.Series,
+    order: DateOrder | None,
+) -> pd.Series:
+    """The `times` read from `cells`, which continue the `earlier` cells that were read as `known`.
+
+    A cell that states no offset takes that of the earlier time nearest to it.
+    """
+    zoned = earlier[has_offset(earlier.str.strip())].str.strip()
+    if zoned.empty or cells.empty:
+        return times
+    wall = read_dates(without_offsets(zoned), order)[0]
+    offsets = (wall - known[zoned.index]).groupby(wall.array).first()
+    nearest = offsets.iloc[offsets.index.get_indexer(times, method="nearest")]
+    return times.where(has_offset(cells.str.strip()), times - nearest.array)
+
+
 def _parts(cell: str) -> dict[str, str]:
     for form in _FORMS:
         if match := form.fullmatch(cell.strip()):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -13,6 +14,9 @@ from anydim.core.limits import check_limit
 from anydim.files.numerals import unit_in
 from anydim.files.table import Table
 
+#: The fields of a clock have two digits each, such as 9:00:00.
+_RANGE = re.compile(r"(?!\d+:[0-5]\d:[0-5]\d$)([-+\d.eE]+:){2}[-+\d.eE]+")
+
 
 def parse_axes(axes: Sequence[str], like: Table) -> dict[str, Sequence[str]]:
     """Each axis is COLUMN=START:STOP:STEP, with both ends included, or COLUMN=A,B,C."""
@@ -21,7 +25,10 @@ def parse_axes(axes: Sequence[str], like: Table) -> dict[str, Sequence[str]]:
         name, equals, values = axis.rpartition("=")
         if not equals or not values:
             raise AnydimError(f"--at takes COLUMN=START:STOP:STEP or COLUMN=A,B,C, not {axis!r}")
-        listed = _range(axis, values) if ":" in values and "," not in values else values.split(",")
+        is_range = ":" in values and "," not in values
+        if is_range and not _RANGE.fullmatch(values):  # it may be one time, or one ratio
+            is_range = not like.text[like.column(name)].str.contains(":").any()
+        listed = _range(axis, values) if is_range else values.split(",")
         if like.decimal == ",":
             listed = [v if unit_in(v) is None else v.replace(".", ",") for v in listed]
         columns[like.column(name)] = listed

@@ -10,7 +10,11 @@ import pandas as pd
 from anydim.core.errors import AnydimError
 
 _BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "?", "."}
-_DASHES = {"-", "--", "–", "—"}
+DASHES = {"-", "--", "–", "—"}
+CURRENCIES = "$€£¥"
+_MONEY = re.compile(
+    rf"[-−(]?\s*(?:[{CURRENCIES}]\s*[-−(]?[\d.,\s]+|[\d.,\s]+[{CURRENCIES}])\)?|\([\d.,\s]+\)"
+)
 _NAMES = {"Na", "Nan", "Nat"}  # sodium, and people or places
 _BESIDE_NA = re.compile("[A-Z]{2,5}|Europe|Asia|Africa|Oceania")  # then it is North America
 
@@ -22,13 +26,23 @@ def fold(text: str) -> str:
 def is_blank(cell: str) -> bool:
     """Whether the cell says nothing, unless its column shows otherwise."""
     folded = cell.strip().casefold()
-    return folded in _DASHES or (folded in _BLANKS and cell.strip() not in _NAMES)
+    return folded in DASHES or (folded in _BLANKS and cell.strip() not in _NAMES)
 
 
 def filled(cells: pd.Series, levels: Collection[str] = ()) -> pd.Series:
     """The cells that are not blank. `levels` are marks that mean something here."""
-    blanks = [cell for cell in cells.unique() if is_blank(cell) and cell.strip() not in levels]
+    distinct = cells.unique()
+    blanks = [cell for cell in distinct if is_blank(cell) and cell.strip() not in levels]
+    if any(cell.strip() in DASHES for cell in blanks) and _is_accounting(distinct):
+        blanks = [cell for cell in blanks if cell.strip() not in DASHES]
     return cells[~cells.isin(blanks)]
+
+
+def _is_accounting(cells: Iterable[str]) -> bool:
+    """Accounts have a currency, or brackets for a minus, and write a dash for zero."""
+    present = [cell.strip() for cell in cells if not is_blank(cell)]
+    amounts = all(re.search(rf"[\d{CURRENCIES}]", cell) for cell in present)
+    return amounts and any(map(_MONEY.fullmatch, present))
 
 
 def refusal(cells: pd.Series, cell: str, fault: str) -> AnydimError:
@@ -40,7 +54,7 @@ def meaningful_marks(cells: Iterable[str]) -> set[str]:
     """The usual marks for a blank that look like these cells' levels: - by +, NA by EU and AS."""
     present = {cell.strip() for cell in cells}
     levels = [cell for cell in present if not is_blank(cell)]
-    marks = _DASHES if any(re.fullmatch(r"\d?\+[-+/]*", level) for level in levels) else set()
+    marks = DASHES if any(re.fullmatch(r"\d?\+[-+/]*", level) for level in levels) else set()
     codes = [level for level in levels if _BESIDE_NA.fullmatch(level)]
     return present & (marks | {"NA"} if 2 * len(codes) > len(levels) else marks)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from itertools import islice
 
 import pandas as pd
@@ -55,7 +56,8 @@ def find_table(cells: Cells, expected: set[str]) -> tuple[pd.DataFrame, dict[str
     text = pd.DataFrame(body, pd.Index(list(rows), int, name="line"), range(width), dtype=object)
     used = [j for j in range(width) if header[j].strip() or "".join(text[j]).strip()]
     text = text[used] if len(used) < width else text
-    for what, find in (("blank", _only_marks), ("units", _units), ("a summary", _summaries)):
+    summaries = partial(_summaries, wanted=[j for j in used if fold(header[j]) in expected])
+    for what, find in (("blank", _only_marks), ("units", _units), ("a summary", summaries)):
         if rows and (lines := find(text, rows)):
             set_aside(lines, what)
             text = text.drop(index=lines)
@@ -150,9 +152,9 @@ def _units(text: pd.DataFrame, rows: Rows) -> list[int]:
     return [line] if complete or any(map(_UNIT.fullmatch, words)) else []
 
 
-def _summaries(text: pd.DataFrame, rows: Rows) -> list[int]:
+def _summaries(text: pd.DataFrame, rows: Rows, wanted: list[int]) -> list[int]:
     labels = {line: label for line, row in rows.items() if not (label := _label(row))[-1].isdigit()}
-    return summary_lines(text, labels)
+    return summary_lines(text, labels, wanted)
 
 
 def _check_widths(header: list[str], rows: Rows) -> None:

@@ -3,29 +3,35 @@
 import math
 import re
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Literal
 
 import pandas as pd
 
 from anydim.core.schema import Notation
-from anydim.files.labels import fold, refusal
+from anydim.files.labels import CURRENCIES, DASHES, fold, refusal
+from anydim.files.units import measure
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 #: What `unit_in` gives for a time on a clock, and for a cell that says "too little to measure".
 CLOCK, UNDETECTED = "(clock)", "(undetected)"
 
 _SPACES = " \u00a0\u202f\u2009'’"
-_CURRENCIES = "$€£¥"
 _PLAIN = re.compile(r"-?\d{1,99}(?:\.\d+)?")
 # Splits a cell into sign, digits and unit. Which mark is the decimal one is settled later.
 _QUANTITY = re.compile(
     rf"(?P<limit>[<>]=?|[≤≥])?\s*+"
-    rf"(?P<sign>[-+−–(]?)\s*+(?P<currency>[{_CURRENCIES}]?)\s*+(?P<late_sign>[-−]?)"
+    rf"(?P<sign>[-+−–(]?)\s*+(?P<currency>[{CURRENCIES}]?)\s*+(?P<late_sign>[-−]?)"
     rf"(?P<digits>[.,]?\d+(?:[.,]\d+|[{_SPACES}]\d{{3}}(?!\d))*\.?)(?P<exponent>[eE][-+]?\d+)?"
-    rf"(?P<unit>\s*[%{_CURRENCIES}]|\s*[^\W\d_][^\s\d()]*(?:(?<=m)[23])?|\s*°\w?)?\)?"
+    rf"(?P<unit>\s*[%{CURRENCIES}]|\s*[^\W\d_][^\s\d()]*(?:(?<=m)[23])?|\s*°\w?)?\)?"
 )
 # Accounting programs write 2.50-. Without decimals it may be a grade.
 _MINUS_LAST = re.compile(r"^(\d[\d.,]*[.,]\d+)-$")
+# They also write a dash for zero, and may put brackets inside the currency.
+_DASH_FOR_ZERO = re.compile(
+    rf"(?<=^[{CURRENCIES}])\s*[-–—]{{1,2}}$|^[-–—]{{1,2}}(?=\s*[{CURRENCIES}]$)"
+)
+_BRACKET_LATE = re.compile(rf"^([{CURRENCIES}])\s*\(")
 _NARROW = str.maketrans("０１２３４５６７８９．，＋－％", "0123456789.,+-%")
 _FORMS = {
     point: re.compile(
@@ -85,10 +91,12 @@ def read_numbers(
     `mark` is the decimal mark, or None if nothing has settled it. `like` is the notation of the
     column that these cells continue. With `elapsed`, 1:32 is a length of time, not a time of day.
     """
-    distinct, like = cells.unique().tolist(), like or Notation()
+    distinct, continues, like = cells.unique().tolist(), like is not None, like or Notation()
     if all(fold(cell) in TRUTH for cell in distinct):
         return cells.map({cell: TRUTH[fold(cell)] for cell in distinct}).astype(float), like
     values = {cell: float(cell) for cell in distinct if mark == "." and _PLAIN.fullmatch(cell)}
+    dashes = [cell for cell in distinct if cell.strip() in DASHES]
+    values |= dict.fromkeys(dashes, 0.0)
     units = dict.fromkeys(values, "")
     others = [cell for cell in distinct if cell not in values]
 
@@ -111,25 +119,45 @@ def read_numbers(
             if unit or not is_limit(cell):
                 units[cell] = unit or ""
 
+    zeros = [cell.strip() for cell, value in values.items() if not value and "0" in cell]
+    if dashes and zeros and not continues:
+        fault = f"may be a zero or a blank, as there is {zeros[0]!r} too; write 0 or leave it empty"
+        raise refusal(cells, dashes[0], fault)
+    units = {cell: unit for cell, unit in units.items() if values[cell]}
+    unit = _common_unit(cells, units, like)
+    for cell, own in units.items():
+        if own and own != unit:
+            values[cell] = float(Fraction(repr(values[cell])) * measure(own)[1] / measure(unit)[1])
     undetected = like.undetected
     if limits and undetected is None:
         halves = (v if is_limit(cell) else v / 2 for cell, v in values.items() if v > 0)
         undetected = min([*halves, *values.values()], default=0.0)
-    unit = _common_unit(cells, {cell: unit for cell, unit in units.items() if values[cell]}, like)
     numbers = cells.map(dict.fromkeys(limits, undetected) | values).astype(float)
     return numbers, Notation(unit=unit, clock=clock, undetected=undetected)
 
 
-def written_like(cells: Iterable[str], number: str) -> str:
-    """A number with the currency or unit that these cells have."""
-    for cell in cells:
-        if (match := _quantity(cell.strip())) and (match["currency"] or match["unit"]):
-            return match["currency"] + number + (match["unit"] or "")
-    return number
+def zeros_in(like: Notation | None) -> set[str]:
+    """The marks that mean zero in cells that continue a column, where alone they would be blank."""
+    return DASHES if like and like.unit and like.unit in CURRENCIES else set()
+
+
+def marks_around(cells: Iterable[str]) -> tuple[str, str]:
+    """What goes before and after a number: these cells' currency, or the unit they are read in."""
+    matches = (match for cell in dict.fromkeys(cells) if (match := _quantity(cell.strip())))
+    marked = [match for match in matches if match["currency"] or match["unit"]]
+    if not marked:
+        return "", ""
+    model = min(marked, key=lambda match: _size(unit_in(match[0]) or ""))
+    return model["currency"], model["unit"] or ""
+
+
+def _size(unit: str) -> Fraction:
+    return measure(unit)[1]
 
 
 def _quantity(cell: str) -> re.Match[str] | None:
     cell = _MINUS_LAST.sub(r"-\1", cell.translate(_NARROW))
+    cell = _BRACKET_LATE.sub(r"(\1", _DASH_FOR_ZERO.sub("0", cell))
     match = _QUANTITY.fullmatch(cell)
     if match is None or (match["sign"] == "(") != cell.endswith(")"):
         return None
@@ -155,14 +183,17 @@ def _checked_value(cells: pd.Series, cell: str, mark: str | None) -> float:
 
 
 def _common_unit(cells: pd.Series, units: dict[str, str], like: Notation) -> str:
-    """Cells that continue a column may leave its unit out, but may not have another."""
-    found = set(units.values())
-    if like.unit and found <= {"", like.unit}:
+    """The smallest of units that measure one kind of amount.
+
+    Cells that continue a column may leave its unit out, and are read in that.
+    """
+    kinds = {cell: measure(unit)[0] for cell, unit in units.items() if unit or not like.unit}
+    if like.unit and set(kinds.values()) <= {measure(like.unit)[0]}:
         return like.unit
-    if not like.unit and len(found) < 2:
-        return min(found, default="")
+    if not like.unit and len(set(kinds.values())) < 2:
+        return min(units.values(), key=_size, default="")
     usual = like.unit or cells.map(units).mode()[0]
-    odd = next(cell for cell, unit in units.items() if unit != usual and (unit or not like.unit))
+    odd = next(cell for cell, kind in kinds.items() if kind != measure(usual)[0])
     others = f"are in {usual}" if usual else "are plain numbers"
     fault = f"differs from the other cells, which {others}; write them all alike"
     raise refusal(cells, odd, fault)

@@ -11,10 +11,10 @@ from anydim.core.notices import notify
 from anydim.core.schema import Notation
 from anydim.files import kinds
 from anydim.files.cells import PLAIN_NUMBER, UNCALCULATED
-from anydim.files.dates import read_dates
+from anydim.files.dates import on_the_clock_of, read_dates
 from anydim.files.kinds import Kind
-from anydim.files.labels import filled, fold, meaningful_marks, spellings
-from anydim.files.numerals import TRUTH, decimal_marks, read_numbers
+from anydim.files.labels import DASHES, filled, fold, meaningful_marks, spellings
+from anydim.files.numerals import TRUTH, decimal_marks, read_numbers, zeros_in
 from anydim.files.results import is_earlier_result
 from anydim.files.table import Table
 
@@ -44,12 +44,19 @@ def column_values(
     """Floats, timestamps or category labels. Labels take the spelling that `levels` has."""
     if kind == "category":
         return _labels(table, name, list(levels))
-    cells, like = filled(_cells(table, name)), None
-    if table.like and (earlier := table.like.find(name)):
-        like = _read(table.like, filled(table.like.text[earlier]), kind, None, target)[1]
+    earlier, like = pd.Series(dtype=object), None
+    if table.like and (found := table.like.find(name)):
+        earlier = filled(table.like.text[found])
+        known, like = _read(table.like, earlier, kind, None, target)
+    typed = _cells(table, name)
+    cells = filled(typed, DASHES if earlier.str.strip().isin(DASHES).any() else zeros_in(like))
     values, notation = _read(table, cells, kind, like, target)
-    if like is None:
+    if like is None and kind == "number":
         kinds.explain_numbers(cells, values, notation)
+        if dashes := DASHES.intersection(map(str.strip, set(typed) - set(cells))):
+            notify(f"in {name!r}, {min(dashes)!r} is read as a blank; if it means zero, write 0")
+    if like and kind == "time":
+        values = on_the_clock_of(earlier, known, cells, values, like.dates)
     return values.reindex(table.text.index)
 
 
@@ -87,7 +94,8 @@ def why_not_an_input(table: Table, name: str) -> str | None:
         if distinct > 0.5 and cells.str.split().str.len().mean() > 3:
             return "it is free text"
         if distinct > 0.9 and len(cells) > 3:
-            return "it is an identifier"
+            reason = kinds.why_not_amounts(cells)
+            return f"{reason}; {kinds.AS_AMOUNTS}" if reason else "it is an identifier"
     return None
 
 

@@ -84,6 +84,8 @@ def complete(
         raise AnydimError(f"samples must be from 0 to {MOST_SAMPLES}, not {samples}")
     shape, layers = picture.pixels.shape, np.atleast_3d(picture.pixels)
     missing = _missing_pixels(shape[:2], mask, keep, seed)
+    if np.ma.is_masked(image):  # what lies under a masked array's own mask is not known either
+        missing = missing | np.atleast_3d(np.ma.getmaskarray(image)).any(-1)
     network = model if isinstance(model, NeuralProcess) else load(model, device)
     channels = 1 if layers.shape[-1] < 3 else 3  # any further one is transparency, which stays
 

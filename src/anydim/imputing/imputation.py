@@ -135,7 +135,7 @@ def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFra
             if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
                 text, values = (part.reset_index(drop=True) for part in (column, read[name]))
                 cells = pd.Series(as_cells(cells, text, values, "."), cells.index, column.dtype)
-            cells = _like(cells, column.dtype)
+            cells = _like(_as_objects(cells, column), column.dtype)
             if isinstance(column.dtype, pd.CategoricalDtype):
                 unseen = pd.Index(cells.unique()).difference(column.cat.categories)
                 column = column.cat.add_categories(unseen)
@@ -149,6 +149,17 @@ def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFra
 def _holds_labels(values: pd.Series) -> bool:
     kind = pd.api.types.infer_dtype(values)
     return kind == "boolean" or (kind == "string" and holds_codes(values.dropna()))
+
+
+def _as_objects(cells: pd.Series, column: pd.Series) -> pd.Series:
+    """pandas has no type for dates or times of day, so it keeps Arrow's and Polars' as objects."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "date" and cells.dtype.kind == "M":
+        return cells.dt.date
+    if kind == "time" and cells.dtype.kind == "f":
+        seconds = (cells * 3600).round().clip(0, 86_399)
+        return pd.to_datetime(seconds, unit="s").dt.time
+    return cells
 
 
 def _like(cells: pd.Series, dtype: Any) -> pd.Series:

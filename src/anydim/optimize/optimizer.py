@@ -12,6 +12,7 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.notices import notify
 from anydim.core.process import NeuralProcess
+from anydim.files.frames import as_pandas
 from anydim.optimize.acquisition import is_pareto
 from anydim.optimize.constraints import AnyConstraint, described
 from anydim.optimize.objectives import Objectives
@@ -160,6 +161,7 @@ class Optimizer:
         """
         told = _as_dicts(points)
         try:
+            values = as_pandas(values)
             rows = [values] if isinstance(points, Mapping) else np.asarray(values, dtype=object)
             rows = [[None] * len(self._signs) if v is None else np.ravel(v) for v in rows]
             rows = [[None if one is pd.NA else one for one in row] for row in rows]

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from anydim.core.errors import AnydimError
-from anydim.files.numerals import written_like
+from anydim.files.blanks import clock_of, on_a_clock
+from anydim.files.labels import filled
+from anydim.files.numerals import marks_around
 from anydim.files.table import Table
 from anydim.files.values import column_values
 from anydim.optimize.files.campaign import Campaign
@@ -98,7 +100,8 @@ def _fixed(campaign: Campaign, flags: Sequence[str]) -> Point:
         cell = pd.DataFrame({name: [text]})
         if isinstance(campaign.space[name], Real):
             check_comma(flag)
-            table = Table("--fix", cell, {}, None, "," if "," in text else ".", None)
+            like = campaign.history.problem.table
+            table = Table("--fix", cell, {}, None, "," if "," in text else ".", None, like=like)
             cell = column_values(table, name, "number").to_frame()
         fixed |= as_points(cell, {name: campaign.space[name]})[0]
     return fixed
@@ -119,9 +122,15 @@ def _as_typed(campaign: Campaign, name: str, values: list[Any]) -> list[str]:
             14, 5 + max(0, int(np.log10(max(-span.low, span.high) / (span.high - span.low))))
         )
 
+    present, mark = filled(cells).str.strip(), _decimal(campaign)
+    clock = clock_of(present, mark) if problem.kinds[name] == "number" else None
+    before, after = marks_around(present)
+
     def spelled(value: Any) -> str:
         if isinstance(value, str | bool) or pd.isna(value):
             return "" if pd.isna(value) else str(value)
-        return written_like(cells, f"{value:.{digits}g}".replace(".", _decimal(campaign)))
+        if clock:
+            return on_a_clock(value, clock, present)
+        return before + f"{value:.{digits}g}".replace(".", mark) + after
 
     return [typed[value].strip() if value in typed else spelled(value) for value in values]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -16,23 +15,12 @@ from anydim.core.names import unknown
 from anydim.core.notices import notify
 from anydim.core.schema import Column, Notation, Scaling
 from anydim.files.dates import read_dates
+from anydim.files.frames import as_pandas
 from anydim.files.kinds import could_be_labels, explain_category, explain_numbers, kind_of
 from anydim.files.labels import filled
-from anydim.files.numerals import is_limit, read_numbers
+from anydim.files.numerals import is_limit, read_numbers, zeros_in
 
 _DAY, _WEEK, _YEAR = 1.0, 7.0, 365.2425
-
-
-def as_pandas(data: Any) -> Any:
-    """Another library's frame or series, such as Arrow's or Polars', as pandas'; all else as is."""
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return data
-    other = nw.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(other, nw.LazyFrame):
-        other = other.collect()
-    if isinstance(other, nw.DataFrame):
-        return pd.DataFrame({name: _as_series(other[name]) for name in other.columns})
-    return _as_series(other) if isinstance(other, nw.Series) else data
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -133,7 +121,7 @@ def level_codes(values: Any, levels: Sequence[str]) -> np.ndarray:
 
 def level_names(values: Any) -> pd.Series:
     """Levels as text, and None for blanks."""
-    values = pd.Series(values)
+    values = pd.Series(as_pandas(values))
     codes, names = _factorise(values)
     return pd.Series(np.array(names, dtype=object)[codes], values.index, dtype=object)
 
@@ -180,13 +168,6 @@ def _without_new_labels(values: pd.Series) -> pd.Series:
     return values.mask(words)
 
 
-def _as_series(series: Any) -> pd.Series:
-    if series.dtype.is_numeric() or series.dtype in (nw.Datetime, nw.Duration):
-        return pd.Series(series.to_numpy(), name=series.name or None)
-    dtype = "category" if series.dtype in (nw.Categorical, nw.Enum) else None
-    return pd.Series(series.to_list(), name=series.name or None, dtype=dtype)
-
-
 def _factorise(values: pd.Series) -> tuple[np.ndarray, list[str | None]]:
     """Indices into a list of names. 3, 3.0 and "3" get one name, whatever the column's dtype."""
 
@@ -220,7 +201,9 @@ def _describe_text(values: pd.Series) -> Column | None:
     name, text = str(values.name), _text(values)
     plain = pd.to_numeric(text, errors="coerce").notna()
     if plain.all():
-        texts = values.dropna().map(type).eq(str).all() and text.str.fullmatch(r"\d+").all()
+        texts = (
+            values.dropna().map(type).isin([str, int]).all() and text.str.fullmatch(r"\d+").all()
+        )
         levels = sorted(set(text)) if texts and could_be_labels(text) else ()
         return Column(name=name, kind="number", levels=tuple(levels))
     if (kind := kind_of(text)) == "category" or (text := filled(text)).empty:
@@ -243,7 +226,7 @@ def _text(values: pd.Series) -> pd.Series:
 
 def _from_text(values: pd.Series, like: Notation | None, dates: bool = False) -> pd.Series:
     text = level_names(values).rename(values.name).fillna("")
-    present = text.isin(filled(text)).to_numpy()
+    present = text.isin(filled(text, zeros_in(like))).to_numpy()
     try:
         read = (
             read_dates(text[present], None, like)

@@ -11,7 +11,8 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.names import first_few, unknown
 from anydim.core.notices import notify
-from anydim.tables.encoding.columns import as_frame, as_pandas, describe, level_names, numbers
+from anydim.files.frames import as_pandas
+from anydim.tables.encoding.columns import as_frame, describe, level_names, numbers
 
 MOST_CLASSES = 500
 #: Up to this many rows may well each show a class of their own.
@@ -40,7 +41,7 @@ class Targets:
 
 def number_targets(y: Any, bounds: Any, noise: Any, row_noise: Any) -> Targets:
     """`noise` holds for the rows where `row_noise` is blank."""
-    outputs = output_frame(y)
+    outputs = output_frame(y := as_pandas(y))
     check_limit("outputs", outputs.shape[1])
     levels = noise_array(noise, list(outputs.columns))
     if row_noise is not None and not np.isnan(cells := noise_cells(row_noise, outputs)).all():
@@ -218,7 +219,7 @@ def known_cells(known: Any, rows: int, names: list[str]) -> np.ndarray | None:
     """(rows, outputs) from the outputs that are already measured at the rows to predict."""
     if known is None:
         return None
-    cells = output_frame(known)
+    cells = output_frame(known := as_pandas(known))
     if hasattr(known, "columns") or getattr(known, "name", None) in names:
         cells = _aligned(cells, names)
     if cells.shape != (rows, len(names)):
