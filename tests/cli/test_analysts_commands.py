@@ -110,8 +110,12 @@ def test_a_saved_estimator_answers_a_file_with_no_labels(cli, trial, target):
     expected = cli(f"predict trial.csv {flags} --query new.csv --plot maps.png").out
     assert cli("predict new.csv --model fit").out == expected
     assert len(anydim.load("fit").predict(pd.DataFrame({"<b>x</b>": [5], "heat": [0.5]}))) == 1
+    Path("volume.csv").write_text("<b>x</b>,heat\n2 mL,0.5\n")
+    assert "'2 mL'" in cli("predict volume.csv --model fit", status=2).err
     Path("grams.csv").write_text("<b>x</b>,heat\n2 g,0.5\n")
-    assert "'2 g'" in cli("predict grams.csv --model fit", status=2).err
+    Path("milligrams.csv").write_text("<b>x</b>,heat\n2000 mg,0.5\n")
+    grams, milligrams = (cli(f"predict {n}.csv --model fit").table for n in ("grams", "milligrams"))
+    assert grams.iloc[:, 1:].equals(milligrams.iloc[:, 1:])
 
 
 @pytest.mark.parametrize("target", ["gain", "good"])
