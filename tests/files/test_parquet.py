@@ -36,6 +36,8 @@ def write(line, options=None, **columns):
         (pa.decimal128(30, 2), Decimal("1" * 28), "2.5", Decimal("2.5")),
         (pa.string_view(), "north", "south", "south"),
         (pa.dictionary(pa.int8(), pa.string(), ordered=True), "north", "east", "east"),
+        (pa.binary(), b"\xff", r"b'\xff'", b"\xff"),
+        (pa.list_(pa.int8()), [1], "[1]", [1]),
         (pa.date32(), DAY.date(), "13/07/2024", datetime.date(2024, 7, 13)),
         (pa.timestamp("ms"), DAY, "2024-07-01 06:00", DAY.replace(hour=6)),
         (pa.timestamp("ns", "Europe/Paris"), DAY, "2024-07-01", DAY.replace(tzinfo=PARIS)),

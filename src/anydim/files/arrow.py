@@ -46,9 +46,12 @@ def overlaid(
     column: pa.ChunkedArray, texts: dict[int, str], dates: DateOrder | None
 ) -> pa.ChunkedArray:
     """The column with `texts` in those rows. It raises a ValueError if they do not fit its type."""
-    present = {row: text for row, text in texts.items() if text}
+    # Lists, bytes and the like cannot be made from their text, but a row that has it can be copied.
+    same = {} if types.is_primitive(column.type) else {t: n for n, t in enumerate(as_texts(column))}
+    same[""] = len(column) + len(texts)  # past the end, and so null
+    present = {row: text for row, text in texts.items() if text not in same}
     rows = np.arange(len(column))
-    rows[list(texts)] = len(column) + len(present)
+    rows[list(texts)] = [same.get(text, 0) for text in texts.values()]
     rows[list(present)] = len(column) + np.arange(len(present))
     try:
         new = [_from_texts(list(present.values()), column.type, dates)] if present else []
