@@ -63,6 +63,7 @@ def test_a_new_cell_takes_its_columns_type(add_results, line, kind, old, text, n
         (pa.decimal128(5, 1), Decimal(1), "2.55"),
         (pa.time64("us"), datetime.time(8), "25:00"),
         (pa.list_(pa.int8()), [1], "1"),
+        (pa.binary(), b"a", "b'b'"),
     ],
     ids=str,
 )
@@ -96,6 +97,17 @@ def test_periods_are_read_as_times_and_stay_periods(cli, add_results, line, freq
     assert ahead.time.tolist() == [expected]
     add_results("a.parquet", at={"time": [expected]})
     assert pd.read_parquet("a.parquet").time.tolist() == [*times, times[-1] + 1]
+
+
+@pytest.mark.parametrize("freq", ["D", "h"])
+def test_a_file_of_new_rows_has_the_types_of_the_one_that_it_continues(cli, line, freq):
+    times = pd.date_range("2024-03-25", periods=13, freq=freq, tz="Europe/Paris")
+    before = write(line.assign(y=line.x), time=times[:12], n=pa.array([1, 2] * 6, pa.int8()))
+    cli("forecast a.parquet --time time -t y --horizon 1 --out b.parquet")
+    cli("predict a.parquet -t y --at n=2 --out c.parquet")
+    ahead = pq.read_table("b.parquet")["time"]
+    assert ahead.type == before["time"].type and ahead.to_pylist() == [times[12]]
+    assert pq.read_table("c.parquet")["n"].type == pa.int8()
 
 
 def test_arrow_holds_on_to_no_python_object(line, tmp_path):

@@ -74,6 +74,8 @@ def _from_texts(texts: Sequence[str], kind: pa.DataType, dates: DateOrder | None
     if types.is_temporal(kind) or types.is_boolean(kind) or _is_number(kind):
         values = [None if is_blank(text) else _value(text.strip(), kind, dates) for text in texts]
         return pa.array(values).cast(kind) if types.is_floating(kind) else pa.array(values, kind)
+    if "binary" in str(kind):  # Its text is Python's notation, which a cast would store as it is.
+        raise ValueError("no row has those bytes")
     return pa.array(texts, pa.string()).cast(kind)
 
 

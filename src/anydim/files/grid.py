@@ -39,7 +39,8 @@ def grid_table(columns: dict[str, Sequence[str]], like: Table) -> Table:
     check_limit("rows to predict", math.prod(map(len, columns.values())))
     text = pd.DataFrame(itertools.product(*columns.values()), columns=list(columns), dtype=object)
     text.index = pd.RangeIndex(1, len(text) + 1, name="line")
-    return replace(like, name="--at", text=text, decimal=like.decimal or ".", source=None)
+    decimal = like.decimal or "."
+    return replace(like, name="--at", text=text, decimal=decimal, source=None, like=like)
 
 
 def _range(axis: str, values: str) -> list[str]:

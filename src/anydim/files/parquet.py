@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,22 @@ def read(content: bytes) -> Cells:
     return Cells("parquet", content, [header, *rows], list(range(len(rows) + 1)))
 
 
-def written(frame: pd.DataFrame) -> bytes:
+def written(frame: pd.DataFrame, text: pd.DataFrame, like: Cells | None) -> bytes:
+    """A new file. Its columns of `text` take their types from the file that they continue."""
     import pyarrow
 
-    return _as_bytes(pyarrow.Table.from_pandas(frame, preserve_index=False))
+    from anydim.files import arrow
+
+    table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+    if like and like.format == "parquet":
+        schema, table = _table(like.content).schema, table.replace_schema_metadata()
+        for j, name in enumerate(table.column_names):
+            if name in text and name in schema.names:
+                empty = pyarrow.chunked_array([pyarrow.nulls(len(text), schema.field(name).type)])
+                with suppress(ValueError):  # cells that do not fit keep a type of their own
+                    column = arrow.overlaid(empty, dict(enumerate(text[name])), None)
+                    table = table.set_column(j, name, column)
+    return _as_bytes(table)
 
 
 def amended(cells: Cells, edits: Edits, lines: Sequence[int] | None = None) -> bytes:

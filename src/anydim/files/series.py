@@ -72,4 +72,4 @@ def future_table(
     else:
         cells = [f"{time:.16g}".replace(".", table.decimal or ".") for time in times]
     text = pd.concat([groups, pd.Series(cells, name=name)], axis=1).astype(object)
-    return replace(table, text=text, source=None)
+    return replace(table, text=text, source=None, like=table)

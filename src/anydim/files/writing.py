@@ -123,7 +123,8 @@ def write_table(path: Path, table: Table, results: pd.DataFrame) -> None:
         edits = edits_for(table, source, results, copy=True)
         content = parquet.amended(source.cells, edits, table.text.index)
     elif suffix == PARQUET:
-        content = parquet.written(_typed(table, results))
+        like = table.like.source.cells if table.like and table.like.source else None
+        content = parquet.written(_typed(table, results), table.text, like)
     elif suffix in WORKBOOKS:
         content = creating.written(_typed(table, results))
     elif suffix == JSON:
