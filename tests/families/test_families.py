@@ -183,3 +183,14 @@ def test_a_table_that_is_no_family_is_refused_before_anything_is_written(
     curves(30).assign(**change).to_csv("family.csv", index=False)
     assert message in cli(f"train family.csv {QUICK} {flags}", status=2).err
     assert not Path("model").exists()
+
+
+def test_a_file_in_another_unit_than_the_one_learned_is_refused(cli):
+    frame = curves(12)
+    frame.assign(dose=np.where(frame.unit % 2, "500mg", "1g")).to_csv("family.csv", index=False)
+    cli(f"train family.csv {QUICK} --arch cnp")
+    frame.assign(dose="1000 mg").to_csv("same.csv", index=False)
+    frame.assign(dose="1g").to_csv("other.csv", index=False)
+    cli("predict same.csv --model model --query same.csv")
+    refusal = cli("predict other.csv --model model --query other.csv", status=2).err
+    assert "'dose' in g, and the model learned it in mg" in refusal

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from anydim import AnydimError, Notice
+from anydim import AnydimError, Imputer, Notice, save
 from anydim.files.grid import grid_table
 from anydim.files.problem import read_queries
 from anydim.files.table import Reading, read_table
@@ -283,3 +283,9 @@ def test_new_cells_are_written_as_their_column_is(cli, line, cells, form):
     filled = cli("impute a.csv", dtype=str).table
     assert fixed.z.tolist() == [frame.z[0]]
     assert re.fullmatch(form, proposed.z[0]) and re.fullmatch(form, filled.z[11])
+
+
+def test_a_saved_imputer_refuses_another_unit_than_it_learned(cli):
+    save(Imputer().fit(pd.DataFrame({"dose": ["500mg", "1g", "2g"], "y": [1, 2, 4]})), "fit")
+    pd.DataFrame({"dose": ["1g", "2g"], "y": [2, None]}).to_csv("a.csv", index=False)
+    assert "learned it in mg" in cli("impute a.csv --model fit", status=2).err

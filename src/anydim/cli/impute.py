@@ -36,6 +36,7 @@ def impute(
     from anydim.files import writing
     from anydim.files.blanks import as_fitted, for_blanks, read_columns, with_cells
     from anydim.files.table import Reading, read_table
+    from anydim.files.values import check_units
     from anydim.models.config import holds_estimator
 
     writing.check_table_output(out, force, [file], protected=[file] if draws else [])
@@ -56,6 +57,8 @@ def impute(
             raise AnydimError(f"{model} holds a {saved.kind}; use it with anydim predict")
         examples, chosen = saved.frames["X"], saved.options
     imputation = Imputation(examples, replace(chosen, random_state=seed, n_jobs=jobs))
+    notations = {name: column.notation for name, column in imputation.columns.items()}
+    check_units(table, {name: form.unit for name, form in notations.items() if form and form.unit})
     frame, spelled = as_fitted(frame, table, list(imputation.columns), ignore)
     fills = [
         for_blanks(table, {spelled[name]: new[name] for name in new if name in spelled})

@@ -61,6 +61,7 @@ def train(
 
     from anydim.files.problem import Roles, read_problem
     from anydim.files.table import Reading, read_table
+    from anydim.files.values import units_of
 
     if not group:
         raise AnydimError("name the column that groups the rows with --group COL, or give a .toml")
@@ -83,6 +84,7 @@ def train(
         arch=arch,
         start=start,
         freeze=freeze,
+        units=units_of(table, [*problem.X.columns.difference(problem.categorical), *problem.y]),
         **how | given,
     )
     echo(result.verdict)

@@ -64,3 +64,5 @@ class Family(_Record):
     #: For each target, the factor on the predictive's spread that held-out groups called for.
     spread: tuple[float, ...]
     forecast: Forecasting | None = None
+    #: By column, the unit that a file's numbers were read in, where they had one.
+    units: dict[str, str] = {}

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,7 @@ def train_family(
     device: str = "cpu",
     resume: bool = False,
     overwrite: bool = False,
+    units: Mapping[str, str] | None = None,
 ) -> FamilyResult:
     """Train a model in which each `group` of the frame's rows is a task, and save it to `out`.
 
@@ -68,11 +69,13 @@ def train_family(
     `forecast` names a time column: the past is then the context and the future the targets, and
     inputs that change within a group are hidden in the future unless they are `known`.
     `split_by` names a column, such as the patient, whose groups are held out together.
+    `units` says what columns are measured in, so that a file in other units is refused later.
     """
     targets = [target] if isinstance(target, str) else list(target)
     data = FamilyData(
         as_frame(frame), Columns(group, targets, features, categorical, forecast, known, split_by)
     )
+    data.family = data.family.model_copy(update={"units": dict(units or {})})
     origin = _origin(data, arch, start, freeze, seed)
     content = hashlib.sha256(torch.cat([torch.cat(data.x), torch.cat(data.y)], 1).numpy().tobytes())
     about = {"data": content.hexdigest(), "from": str(start), "freeze": freeze}

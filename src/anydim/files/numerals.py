@@ -141,14 +141,19 @@ def zeros_in(like: Notation | None) -> set[str]:
     return DASHES if like and like.unit and like.unit in CURRENCIES else set()
 
 
+def smallest_unit(cells: Iterable[str]) -> str:
+    """The unit that these cells are read in. A zero is the same in any, so it has no say."""
+    units = (unit_in(cell) for cell in cells if re.search("[1-9]", cell))
+    return min((unit for unit in units if unit and unit != CLOCK), key=_size, default="")
+
+
 def marks_around(cells: Iterable[str]) -> tuple[str, str]:
     """What goes before and after a number: these cells' currency, or the unit they are read in."""
-    matches = (match for cell in dict.fromkeys(cells) if (match := _quantity(cell.strip())))
-    marked = [match for match in matches if match["currency"] or match["unit"]]
-    if not marked:
-        return "", ""
-    model = min(marked, key=lambda match: _size(unit_in(match[0]) or ""))
-    return model["currency"], model["unit"] or ""
+    unit = smallest_unit(distinct := dict.fromkeys(cells))
+    for cell in distinct if unit else ():
+        if unit_in(cell) == unit and (match := _quantity(cell.strip())):
+            return match["currency"], match["unit"] or ""
+    return "", ""
 
 
 def _size(unit: str) -> Fraction:

@@ -16,6 +16,7 @@ from anydim.files.labels import filled, fold
 from anydim.files.numerals import TRUTH
 from anydim.files.table import Names, Table
 from anydim.files.values import (
+    check_units,
     column_values,
     holds_numbers,
     is_yes_no,
@@ -160,6 +161,7 @@ def read_problem(table: Table, roles: Roles, family: Family | None = None) -> Pr
     _check_ignored(table, roles.ignore, needed)
 
     if family:
+        check_units(table, family.units)
         kinds: dict[str, Kind] = {column.name: column.kind for column in family.inputs}
     else:
         others = [group, split_by, *(str(column.name) for column in noises.values())]

@@ -1,7 +1,7 @@
 """From a table's column to its values, with nothing misread in silence."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -14,9 +14,10 @@ from anydim.files.cells import PLAIN_NUMBER, UNCALCULATED
 from anydim.files.dates import on_the_clock_of, read_dates
 from anydim.files.kinds import Kind
 from anydim.files.labels import DASHES, filled, fold, meaningful_marks, spellings
-from anydim.files.numerals import TRUTH, decimal_marks, read_numbers, zeros_in
+from anydim.files.numerals import TRUTH, decimal_marks, read_numbers, smallest_unit, zeros_in
 from anydim.files.results import is_earlier_result
 from anydim.files.table import Table
+from anydim.files.units import measure
 
 _FAILURES = {"failed", "fail", "error"}
 _IDENTIFIER = re.compile(
@@ -58,6 +59,25 @@ def column_values(
     if like and kind == "time":
         values = on_the_clock_of(earlier, known, cells, values, like.dates)
     return values.reindex(table.text.index)
+
+
+def units_of(table: Table, names: Iterable[str]) -> dict[str, str]:
+    """The unit that each of these columns is read in, for those that hold numbers with one."""
+    found = {}
+    for name in names:
+        if (column := table.find(name)) and kind_of(table, column) == "number":
+            found[name] = smallest_unit(table.text[column].unique())
+    return {name: unit for name, unit in found.items() if unit}
+
+
+def check_units(table: Table, learned: Mapping[str, str]) -> None:
+    """A model takes plain numbers, so it could not tell 2 g from the 2 mg that it has learned."""
+    for name, unit in units_of(table, learned).items():
+        if measure(unit) != measure(learned[name]):
+            raise AnydimError(
+                f"{table.name} has {name!r} in {unit}, and the model learned it in "
+                f"{learned[name]}; write it in {learned[name]}"
+            )
 
 
 def without_failures(table: Table, targets: Sequence[str]) -> tuple[Table, pd.Series]:
