@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 import anydim
 from anydim import AnydimError, Classifier, Imputer, Regressor
 from anydim.tables import storage
+from anydim.tables.encoding.columns import describe
 
 
 @pytest.fixture
@@ -110,3 +111,15 @@ def test_a_loaded_imputer_outlives_its_folder_and_keeps_its_codes(tmp_path):
     loaded = anydim.load(tmp_path / "fit")
     (tmp_path / "fit").rename(tmp_path / "gone")
     assert loaded.transform(pd.DataFrame({"a": [2], "code": [None]})).code[0] == "007"
+
+
+def test_a_dash_in_a_fit_of_format_1_stays_the_blank_that_it_was(tmp_path, monkeypatch):
+    X, y = pd.DataFrame({"fee": ["$0.00", "$2.00", None, "$5.00"], "x": range(4)}), [1, 2, 4, 5]
+    fitted = anydim.Regressor().fit(X, y)
+    saved = storage.SavedFit.of(fitted._model, named=True)
+    saved.frames["X"] = X.fillna("-")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(storage, "FORMAT_VERSION", 1)
+        earlier.setattr(storage, "describe", lambda frame, labels: describe(X, labels))
+        saved.write(tmp_path, overwrite=False)
+    assert anydim.load(tmp_path).predict(X).tolist() == fitted.predict(X).tolist()

@@ -33,12 +33,12 @@ def filled(cells: pd.Series, levels: Collection[str] = ()) -> pd.Series:
     """The cells that are not blank. `levels` are marks that mean something here."""
     distinct = cells.unique()
     blanks = [cell for cell in distinct if is_blank(cell) and cell.strip() not in levels]
-    if any(cell.strip() in DASHES for cell in blanks) and _is_accounting(distinct):
+    if any(cell.strip() in DASHES for cell in blanks) and is_accounting(distinct):
         blanks = [cell for cell in blanks if cell.strip() not in DASHES]
     return cells[~cells.isin(blanks)]
 
 
-def _is_accounting(cells: Iterable[str]) -> bool:
+def is_accounting(cells: Iterable[str]) -> bool:
     """Accounts have a currency, or brackets for a minus, and write a dash for zero."""
     present = [cell.strip() for cell in cells if not is_blank(cell)]
     amounts = all(re.search(rf"[\d{CURRENCIES}]", cell) for cell in present)

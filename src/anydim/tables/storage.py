@@ -15,12 +15,13 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError, ModelFormatError
 from anydim.core.files import SCRATCH, current, holds, write_together
+from anydim.files.labels import DASHES, is_accounting
 from anydim.models import folders
 from anydim.models.config import CARD, ESTIMATOR, read_versioned
 from anydim.tables.encoding.columns import describe, level_names, numbers
 from anydim.tables.model import TableModel, TableOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DATA, _MODEL = "data.json", "model"
 
 
@@ -85,6 +86,9 @@ class SavedFit:
                     raise ModelFormatError(f"{folder / name} is missing or damaged")
             data = json.loads((folder / _DATA).read_bytes())
             frames = {key: pd.DataFrame(dict(map(_series, each))) for key, each in data.items()}
+            if manifest["format_version"] == 1:
+                for key in frames.keys() & {"X", "text"}:
+                    frames[key] = frames[key].apply(_with_dashes_blank)
             if (kind := manifest["kind"]) not in ("Regressor", "Classifier", "Imputer"):
                 raise ModelFormatError(f"{folder / ESTIMATOR} is damaged: it names a {kind!r}")
             here = {"model": folder / _MODEL, "device": device, "classes": kind == "Classifier"}
@@ -149,6 +153,13 @@ def _series(column: dict[str, Any]) -> tuple[str, pd.Series]:
         return column["name"], pd.to_datetime(cells, format="ISO8601", utc=True)
     levels = column["kind"] == "levels"
     return column["name"], cells.astype("category") if levels else cells.infer_objects()
+
+
+def _with_dashes_blank(cells: pd.Series) -> pd.Series:
+    """In format 1, a dash among amounts of money was a blank, where now it would be a zero."""
+    if pd.api.types.infer_dtype(cells) != "string" or not is_accounting(cells.dropna().unique()):
+        return cells
+    return cells.mask(cells.str.strip().isin(DASHES), "")
 
 
 def _plain(value: Any) -> Any:
