@@ -46,7 +46,7 @@ def choose_queries(
         raise AnydimError("the rows to predict have no input filled in")
     if blank:
         names = ", ".join(map(repr, blank))
-        notify(f"the predictions do without {names}, being blank in every row to predict")
+        notify(f"not used for these predictions, being blank in every row to predict: {names}")
     return problem.without(blank), queries.without(blank)
 
 
