@@ -51,6 +51,7 @@ def test_a_hole_wider_than_a_tile_is_filled_from_its_rim():
         ("in.png --keep 9999 --out out.png", "cannot keep"),
         ("in.png --mask small.png --out out.png", "the mask is shaped"),
         ("in.png --keep 5 --out in.png", "is an input"),
+        ("in.png --keep 5 --out new.png --plot in.png --force", "would be lost"),
         ("in.png --keep 5 --out out.jpg", "end its name"),
         ("text.png --keep 5 --out out.png", "as a picture"),
         ("cut.png --keep 5 --out out.png", "cut.png"),

@@ -33,15 +33,13 @@ def complete(
     from anydim.files.writing import check_output
     from anydim.images import completion
     from anydim.images.pictures import as_picture
-    from anydim.report.figures import check_picture_format, save_figure
+    from anydim.report.figures import save_figure
     from anydim.report.sheets import completion_sheet
 
-    for path in (out, plot):
-        check_output(path, force, [image, mask])
-    if plot:
-        check_picture_format(plot)
-        if plot.resolve() == out.resolve():
-            raise AnydimError(f"--plot and --out both name {out}; give them a file each")
+    check_output(out, force, [image, mask])
+    options.check_plot(plot, force, [image, mask])
+    if plot and plot.resolve() == out.resolve():
+        raise AnydimError(f"--plot and --out both name {out}; give them a file each")
     picture = as_picture(image)
     picture.check_writable(out)
     result = completion.complete(
