@@ -14,8 +14,7 @@ import pandas as pd
 from harness import parser_for
 from peers import one_core
 
-from anydim.forecasting.forecasts import SeriesHistory
-from anydim.tables.model import TableOptions
+import anydim
 
 PERIODS = {"yearly": ("YS", 1), "quarterly": ("QS", 4), "monthly": ("MS", 12)}
 DECILES = np.arange(1, 10) / 10
@@ -38,10 +37,8 @@ def ours(pasts, step, horizon, model):
         for n, y in enumerate(pasts)
     )
     start = time.process_time()
-    result = SeriesHistory.of(frame, "t", "y", "id").forecast(
-        horizon, TableOptions(model, separate=True)
-    )
-    quantiles = result.prediction.quantile(DECILES).reshape(len(DECILES), len(pasts), horizon)
+    result = anydim.forecast(frame, "t", "y", horizon, "id", quantiles=DECILES, model=model)
+    quantiles = result.filter(like="y_q").to_numpy().T.reshape(len(DECILES), len(pasts), horizon)
     return quantiles, time.process_time() - start
 
 
@@ -52,6 +49,7 @@ def pinball(quantiles, y):
 
 def main():
     parser = parser_for(__doc__, "series")
+    parser.set_defaults(model="series")
     parser.add_argument("--seed", type=int, default=0, help="chooses the series")
     args = parser.parse_args()
     one_core()

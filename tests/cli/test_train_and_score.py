@@ -67,7 +67,7 @@ def test_a_broken_recipe_gets_one_line(cli, recipe, message):
     assert message in cli("train recipe.toml --out run", status=2).err
 
 
-@pytest.mark.parametrize("name", ["tables", "danp-gp", "anp++-gp", "danp-images"])
+@pytest.mark.parametrize("name", ["tables", "series", "danp-gp", "anp++-gp", "danp-images"])
 def test_each_shipped_model_is_what_its_recipe_builds(name):
     recipe = Recipe.read(Path(__file__).parents[2] / "recipes" / f"{name}.toml")
     assert recipe.model.create(0).options == anydim.load(name).options

@@ -7,85 +7,130 @@ from typer import Option
 
 from anydim.cli import options
 from anydim.cli.console import for_a_person, print_table, say, show_rows
+from anydim.core.errors import AnydimError
 
 
 def forecast(
     file: options.TableFile,
-    time: Annotated[str, Option(metavar="COL", help="The column of dates or numbers.")],
+    time: Annotated[
+        list[str], Option(metavar="COLS", help="The column of times, or several, as in year,month.")
+    ],
     target: Annotated[str, Option("--target", "-t", metavar="COL", help="The column to forecast.")],
     horizon: Annotated[int, Option(min=1, metavar="N", help="How many steps ahead.")],
     group: Annotated[
-        str | None, Option(metavar="COL", help="One series for each of these.")
+        list[str] | None, Option(metavar="COLS", help="One series for each value of these.")
     ] = None,
     future: Annotated[
         Path | None, Option(metavar="FILE", help="Future inputs, such as a price, by time.")
     ] = None,
+    holidays: Annotated[
+        str | None,
+        Option(metavar="CODE|FILE", help="A country such as US or DE-BY, or a table of dates."),
+    ] = None,
+    freq: Annotated[
+        str | None, Option(metavar="STEP", help="A pandas offset, such as B or W-MON.")
+    ] = None,
+    seasons: Annotated[
+        str | None, Option(metavar="N,N", help="The seasons' lengths in steps, or none.")
+    ] = None,
+    quantiles: Annotated[
+        str | None, Option(metavar="P,P", help="Add these quantiles, such as 0.1,0.5,0.9.")
+    ] = None,
+    samples: Annotated[int, Option(min=0, metavar="N", help="Add this many joint paths.")] = 0,
     backtest: Annotated[
         bool, Option("--backtest", help="Also score the last N steps, beside seasonal naive.")
     ] = False,
+    windows: Annotated[
+        int | None, Option(min=1, metavar="N", help="Backtest on this many horizons in a row.")
+    ] = None,
     out: options.Out = None,
     plot: options.Plot = None,
     interval: options.Interval = 0.9,
     bounds: options.Bounds = None,
     features: options.Features = None,
     ignore: options.Ignore = None,
-    model: options.Model = "tables",
+    model: options.Model = "series",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    seed: options.Seed = 0,
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
     force: options.Force = False,
 ) -> None:
     """Forecast the steps after each series' last value, with intervals.
 
-    Another column is an input if its future is given: in rows whose target is blank, or in
-    --future.
+    Another column is an input if its future is given, in rows whose target is blank or in
+    --future, or if its past has led the target.
     """
     from dataclasses import replace
 
     from anydim.files import writing
-    from anydim.files.results import brief
-    from anydim.files.series import future_table, read_series
+    from anydim.files.results import brief, to_precision
+    from anydim.files.series import read_series
     from anydim.files.table import Reading, read_table
 
-    writing.check_table_output(out, force, [], protected=[file, future])
-    options.check_plot(plot, force, [file, future])
-    reading = Reading(sheet, encoding, decimal, dates)
-    table = read_table(file, reading, [time, target])
-    later = read_table(future, replace(reading, sheet=None), [time]) if future else None
-    time, target = table.column(time), table.column(target)
-    group = table.column(group) if group else None
-    problem, frame = read_series(table, later, time, target, group, features, ignore)
+    listed = Path(holidays) if holidays and Path(holidays).suffix else None
+    writing.check_table_output(out, force, [], protected=[file, future, listed])
+    options.check_plot(plot, force, [file, future, listed])
+    levels = _numbers(quantiles, "--quantiles", "0.1,0.5,0.9")
+    lengths = [] if seasons == "none" else _numbers(seasons, "--seasons", "7,365.25")
+    reading, names = Reading(sheet, encoding, decimal, dates), ",".join(time).split(",")
+    table = read_table(file, reading, [*names, target])
+    later = read_table(future, replace(reading, sheet=None), names) if future else None
+    days = read_table(listed, replace(reading, sheet=None)).text if listed else holidays
+    problem, frame, times, groups = read_series(table, later, time, target, group, features, ignore)
 
-    from anydim.cli.results import number_columns
+    import pandas as pd
+
     from anydim.cli.table_options import table_options
-    from anydim.forecasting.calendar import read_times
-    from anydim.forecasting.forecasts import SeriesHistory
+    from anydim.forecasting import forecasts
+    from anydim.forecasting.backtests import run_backtest
+    from anydim.forecasting.forecaster import Forecaster
+    from anydim.forecasting.panel import Panel
+    from anydim.forecasting.records import Layout, Records
 
-    history = SeriesHistory.of(frame, time, target, group)
-    inputs = f"; inputs: {', '.join(history.inputs)}" if len(history.inputs.columns) else ""
-    count = history.rows.series.nunique()
-    say(f"{count} series, {history.rows.y.count()} values; step: {history.calendar}{inputs}")
-    settings = table_options(problem, bounds, model=model, device=device, n_jobs=jobs)
-    labels = [name for name in problem.categorical if name in history.inputs]
-    settings = replace(settings, separate=True, categorical=labels)
-    if backtest:
-        scores = history.backtest(horizon, settings, interval)
-        say(f"on the last {horizon} steps, forecast from those before:")
-        lines = ([name, brief(a), brief(b), f"{c:.2f}"] for name, a, b, c in scores.itertuples())
+    target, labels = problem.y.columns[0], problem.categorical
+    levels = forecasts.checked_levels(interval, levels, samples)
+    layout = Layout(times, target, groups, None, labels, freq, lengths, days, dates, table.decimal)
+    panel = Panel(Records(frame, layout), horizon)
+    inputs = f"; inputs: {', '.join(panel.known)}" if panel.known else ""
+    values = sum(pd.notna(series.y).sum() for series in panel.series)
+    say(f"{len(panel.series)} series, {values} values; step: {panel.calendar}{inputs}")
+    forecaster = Forecaster(panel, model, table_options(problem, bounds).bounds, jobs, device)
+    tested = run_backtest(forecaster, windows or 1, interval) if backtest or windows else None
+    if tested:
+        count = len(tested.windows)
+        span = f"{horizon} steps," if count == 1 else f"{count} windows of {horizon} steps, each"
+        say(f"on the last {span} forecast from those before:")
+        scores = tested.scores.itertuples()
+        lines = ([name, brief(a), brief(b), f"{c:.2f}"] for name, a, b, c in scores)
         print_table(["", "MAE", "pinball", f"in {interval:.0%} interval"], lines, err=True)
-    result = history.forecast(horizon, settings)
+    result = forecaster(panel.series)
+    forecasts.explain_inputs(panel, result)
 
-    readable = for_a_person(out, len(result.future))
-    groups = result.future.series.rename(group) if group else None
-    rows = future_table(table, read_times(frame[time]), result.times, groups)
-    results = number_columns(result.prediction, interval, readable)
-    show_rows(rows, results, out, readable)
+    text = pd.DataFrame(
+        forecasts.groups_of(panel) | dict(panel.records.labels(panel.future_times()))
+    )
+    rows = replace(problem.table, text=text.astype(object), source=None, like=problem.table)
+    readable = for_a_person(out, len(text))
+    columns = forecasts.result_columns(result, interval, levels, samples, seed)
+    cells = {
+        f"{target}_{name}": to_precision(numbers, columns["std"], 2 if readable else 4)
+        for name, numbers in columns.items()
+    }
+    show_rows(rows, pd.DataFrame(cells), out, readable)
     if plot:
         from anydim.report.fans import fan_chart
         from anydim.report.figures import save_figure
 
-        save_figure(fan_chart(result, interval), plot)
+        save_figure(fan_chart(panel, result, tested, interval), plot)
         say(f"drew {plot}")
+
+
+def _numbers(text: str | None, flag: str, example: str) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError as error:
+        raise AnydimError(f"{flag} takes numbers such as {example}, not {text!r}") from error

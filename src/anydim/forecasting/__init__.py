@@ -1,1 +1,1 @@
-"""Forecasts of series, which are predicted as tables of their times and seasons."""
+"""Forecasts of series: their times, their calendars and inputs, and the network's answer."""

@@ -1,226 +1,376 @@
-"""The step between a series' times, the times that follow, and the seasons that the step allows."""
+"""The even grid that a series' times lie on, the slots of it that exist, and its seasons."""
 
 from abc import ABC, abstractmethod
-from functools import reduce
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
+from pandas.tseries import offsets
+from pandas.tseries.frequencies import to_offset
 
 from anydim.core.errors import AnydimError
-from anydim.files.dates import read_dates
-from anydim.files.kinds import kind_of
-from anydim.files.numerals import read_numbers
-from anydim.files.series import local_times
 
-_DAY, _YEAR = pd.Timedelta(days=1), 365.2425
-_MONDAY = pd.Timestamp("1970-01-05")
-_FEWEST_BUSINESS_DAYS = 8
+#: Dates are counted in microseconds on the local clock.
+UNIT = "datetime64[us]"
+DAY = 86_400_000_000
+YEAR = 365.2425 * DAY
+
+_MOST_STEPS = 20_000_000
+_MOSTLY = 0.85
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Every time at which a series could have a value, to beyond the horizon."""
+
+    points: np.ndarray
+    seasons: tuple[float, ...] = ()
+    #: The steps in a week, if the steps are days or shorter and a week has a whole number of them.
+    week: int | None = None
+
+    def nearest(self, times: np.ndarray) -> np.ndarray:
+        after = np.searchsorted(self.points, times).clip(1, len(self.points) - 1)
+        return after - (times - self.points[after - 1] <= self.points[after] - times)
 
 
 class Calendar(ABC):
-    """Times as counts of some unit. `step` and `seasons` are in that unit."""
+    """One step for all the series, which may each keep their own phase and opening hours."""
 
-    unit: str
-    seasons: tuple[float, ...] = ()
+    #: The mean length of a step, in the units of the times.
+    step: float
 
-    def __init__(self, times: pd.Series, series: np.ndarray) -> None:
-        self.like = times
-        self.series = pd.Series(series)
-        gaps = pd.Series(self.counts(times)).sort_values().groupby(self.series).diff()
-        self.gaps = gaps[gaps > 0].map(lambda gap: float(f"{gap:.7g}"))
-        self.step = float(self.gaps.mode().min()) if len(self.gaps) else 1.0
-
-    @property
-    def fits(self) -> bool:
-        """Whether most gaps are whole steps, and each longer series has a gap of one."""
-        steps = self.gaps / self.step
-        each = steps.groupby(self.series).agg(["min", "size"])
-        uneven = ((steps - steps.round()).abs() > 0.05).mean() > 0.25
-        return not (uneven or ((each["min"] > 1.5) & (each["size"] > 2)).any())
-
-    def __str__(self) -> str:
-        return f"{self.step:g} {self.unit}{'s' * (self.step != 1 and bool(self.unit))}".strip()
+    def __init__(self, series: list[np.ndarray], horizon: int) -> None:
+        """Each of `series` is sorted, with no time twice."""
+        self.first, self.last = min(t[0] for t in series), max(t[-1] for t in series)
+        self.horizon = horizon
+        self.gaps = np.concatenate([np.diff(times) for times in series])
+        self._grids: dict[Hashable, Grid] = {}
 
     @abstractmethod
-    def counts(self, times: pd.Series) -> np.ndarray: ...
+    def grid(self, times: np.ndarray) -> Grid:
+        """The grid of a series with these times. Series that have the same one share the object."""
 
-    @abstractmethod
-    def times(self, counts: np.ndarray, series: Any = None) -> Any: ...
+    def steps(self, grid: Grid, times: np.ndarray) -> np.ndarray:
+        """The positions on the grid that these times count as."""
+        return grid.nearest(times)
 
-    def clock(self, counts: np.ndarray) -> np.ndarray:
-        """The counts that the seasons follow."""
-        return counts
+    def _steps_round(self, anchor: float, ahead: float) -> np.ndarray:
+        """Whole steps from `anchor`, from before the first time to `ahead` steps past the last."""
+        if (self.last - self.first) / self.step > _MOST_STEPS:
+            raise AnydimError(
+                f"the times span over {_MOST_STEPS:,} steps of {self}; correct any that is far "
+                "from the others, or leave out the oldest"
+            )
+        before, after = ((end - anchor) / self.step for end in (self.first, self.last))
+        return np.arange(int(before) - 2, int(after + ahead) + 4)
 
 
-class _Numbers(Calendar):
-    unit = ""
-
-    def __init__(self, times: pd.Series, series: np.ndarray) -> None:
-        super().__init__(times, series)
+class Numbers(Calendar):
+    def __init__(self, series: list[np.ndarray], horizon: int, season: int | None) -> None:
+        super().__init__(series, horizon)
+        usual = _usual(self.gaps)
         # Twelfths of a year, to three places, are 0.083 or 0.084 apart: the step is their mean.
-        single = self.gaps[(self.gaps / self.step - 1).abs() < 0.05]
-        self.step = float(f"{single.mean():.7g}") if len(single) else self.step
-
-    def counts(self, times: pd.Series) -> np.ndarray:
-        return times.to_numpy(float)
-
-    def times(self, counts: np.ndarray, series: Any = None) -> Any:
-        whole = types.is_integer_dtype(self.like)
-        return (
-            counts.round().astype(int)
-            if whole
-            else [float(f"{c:.16g}" if c % 1 == 0 else f"{c:.14g}") for c in counts]
-        )
-
-
-class _Months(Calendar):
-    unit, seasons = "month", (12.0,)
-
-    @property
-    def fits(self) -> bool:
-        return super().fits and bool(_on_its_day(self.like, self.series.to_numpy()).all())
-
-    def counts(self, times: pd.Series) -> np.ndarray:
-        return (12 * times.dt.year + times.dt.month - 1).to_numpy(float)
-
-    def times(self, counts: np.ndarray, series: Any = None) -> Any:
-        years, months = np.divmod(counts.astype(int), 12)
-        first = pd.to_datetime({"year": years, "month": months + 1, "day": 1})
-        regular = _on_its_day(self.like, self.series.to_numpy())
-        like, keys = self.like[regular], self.series.to_numpy()[regular]
-        days = like.dt.day
-        usual = days.groupby(keys).max().mask(like.dt.is_month_end.groupby(keys).all(), 31)
-        usual = usual.where(usual > 27, days.groupby(keys).min())
-        day = usual.iloc[0] if series is None else usual.loc[np.resize(series, len(first))].values
-        return _as_in(self.like, first + (np.minimum(first.dt.days_in_month, day) - 1) * _DAY)
-
-
-class _Days(Calendar):
-    unit, seasons = "day", (7.0, _YEAR)
-
-    def counts(self, times: pd.Series) -> np.ndarray:
-        return ((_wall(times).dt.normalize() - _MONDAY) / _DAY).to_numpy(float)
-
-    def times(self, counts: np.ndarray, series: Any = None) -> Any:
-        return _as_in(self.like, _MONDAY + pd.Series(counts.astype(int)) * _DAY)
-
-
-class _BusinessDays(_Days):
-    unit, seasons = "business day", (5.0, _YEAR * 5 / 7)
-
-    def counts(self, times: pd.Series) -> np.ndarray:
-        weeks, days = np.divmod(super().counts(times), 7)
-        return 5 * weeks + np.where(days < 5, days, 4 + (days - 4) / 3)
-
-    def times(self, counts: np.ndarray, series: Any = None) -> Any:
-        weeks, days = np.divmod(counts, 5)
-        return super().times(7 * weeks + days)
-
-
-class _Seconds(Calendar):
-    """Steps are in elapsed time, and seasons follow the local clock through daylight saving."""
-
-    unit, seasons = "second", (86_400.0, 7 * 86_400.0)
+        single = self.gaps[np.abs(self.gaps / usual - 1) < 0.05]
+        self.step = float(f"{single.mean() if len(single) else usual:.7g}")
+        in_years = self.first > 1500 and self.last < 2500 and self.step < 0.6
+        per_year = season or in_years
+        self.seasons = (float(round(per_year / self.step)),) if per_year >= 2 * self.step else ()
 
     def __str__(self) -> str:
-        return str(pd.Timedelta(seconds=self.step).to_pytimedelta())
+        return f"{self.step:g}"
 
-    def counts(self, times: pd.Series) -> np.ndarray:
-        return (times - self.like.min()).dt.total_seconds().to_numpy(float)
-
-    def times(self, counts: np.ndarray, series: Any = None) -> Any:
-        return (self.like.min() + pd.to_timedelta(counts, "s").round("us")).astype(self.like.dtype)
-
-    def clock(self, counts: np.ndarray) -> np.ndarray:
-        return (_wall(pd.Series(self.times(counts))) - _MONDAY).dt.total_seconds().to_numpy()
+    def grid(self, times: np.ndarray) -> Grid:
+        for grid in list(self._grids.values())[:8]:
+            if abs(grid.points[grid.nearest(times[-1:])][0] - times[-1]) < 0.02 * self.step:
+                return grid
+        points = times[-1] + self.step * self._steps_round(times[-1], self.horizon)
+        return self._grids.setdefault(times[-1], Grid(points, self.seasons))
 
 
-def read_times(values: pd.Series) -> pd.Series:
-    """Numbers or timestamps, from those, periods, dates or text."""
-    for row in values.index[values.isna()]:
-        raise AnydimError(f"row {row} has no {values.name!r}; fill it in")
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
-    if values.dtype.kind == "M":
-        return (
-            pd.Series(pd.DatetimeIndex(values.tolist()), values.index, name=values.name)
-            if isinstance(values.dtype, pd.ArrowDtype)
-            else values
+class Elapsed(Calendar):
+    """Steps of one length, without the hours and weekdays at which a series never has a row."""
+
+    def __init__(
+        self, series: list[np.ndarray], horizon: int, step: int, learn_slots: bool
+    ) -> None:
+        super().__init__(series, horizon)
+        self.step = step
+        self.has_weeks = DAY % step == 0 and step >= 1_000_000
+        self.learn_slots = learn_slots and self.has_weeks
+        self.longest = max(series, key=len)
+
+    def __str__(self) -> str:
+        days, rest = divmod(int(self.step), DAY)
+        if rest:
+            return str(pd.Timedelta(microseconds=self.step).to_pytimedelta())
+        return _counted(days // 7, "week") if days % 7 == 0 else _counted(days, "day")
+
+    def grid(self, times: np.ndarray) -> Grid:
+        step = int(self.step)
+        phase = int(_commonest(times[-50:] % step, times[-1] % step))
+        slots = None
+        if self.learn_slots:
+            # A series too short to show its own opening hours is taken to keep the longest's.
+            short = times[-1] - times[0] < 7 * DAY and len(times) < len(self.longest)
+            slots = _open_slots((self.longest if short else times) // step, DAY // step)
+        key = phase, None if slots is None else slots.tobytes()
+        if key not in self._grids:
+            self._grids[key] = self._build(step, phase, slots)
+        return self._grids[key]
+
+    def _build(self, step: int, phase: int, slots: np.ndarray | None) -> Grid:
+        # The margin is for days that turn out to be closed as holidays.
+        ahead = 1.2 * self.horizon + (min(10 * DAY // step, 50_000) if self.has_weeks else 0)
+        ticks = self._steps_round(
+            phase, ahead if slots is None else ahead / slots.mean() + len(slots)
         )
-    if values.dtype.kind in "iuf":
-        return _packed_dates(values)
-    text = values.astype(str)
-    if (kind := kind_of(text)) == "category":
-        raise AnydimError(f"{values.name!r} must hold dates or numbers, not {text.iloc[0]!r}")
-    if kind == "number":
-        return _packed_dates(read_numbers(text, ".")[0].rename(values.name))
-    return local_times(text, read_dates(text, None)[0], None).rename(values.name)
+        if slots is None:
+            periods = (DAY, 7 * DAY) if step < DAY else (7 * DAY, YEAR) if step == DAY else (YEAR,)
+            week = 7 * DAY // step if self.has_weeks else None
+            return Grid(phase + step * ticks, _in_steps(periods, step), week)
+        week, each_day = int(slots.sum()), slots.reshape(7, -1).sum(1)
+        even = step < DAY and len(set(each_day) - {0}) == 1
+        lengths = (each_day.max(), week) if even else (week, week * YEAR / (7 * DAY))
+        seasons = tuple(sorted({float(length) for length in lengths if length >= 2}))
+        return Grid(phase + step * ticks[slots[ticks % len(slots)]], seasons, week)
 
 
-def calendar_of(times: pd.Series, series: np.ndarray) -> Calendar:
-    """One calendar for all the `series`, by the commonest gap within them."""
-    if times.dtype.kind != "M":
-        return _Numbers(times, series)
-    seconds = _Seconds(times, series)
-    if (days := seconds.step / 86_400) < 0.9:
-        return seconds
-    if days > 27 and _keeps_its_day(times, series):
-        return _Months(times, series)
-    weekdays = times.dt.day_of_week.max() < 5 and times.nunique() >= _FEWEST_BUSINESS_DAYS
-    return (_BusinessDays if weekdays and days < 1.5 else _Days)(times, series)
+class DaysOfMonths(Calendar):
+    """Some days of every month, or of every few months. Day 31 is a month's last."""
+
+    def __init__(self, series: list[np.ndarray], horizon: int, months: int, each: int) -> None:
+        super().__init__(series, horizon)
+        self.months, self.each, self.step = months, each, YEAR / 12 * months / each
+
+    def __str__(self) -> str:
+        if self.each > 1:
+            return f"1/{self.each} month"
+        years, rest = divmod(self.months, 12)
+        return _counted(self.months, "month") if rest else _counted(years, "year")
+
+    def grid(self, times: np.ndarray) -> Grid:
+        days = _days_of_the_month(times, self.each)[0]
+        numbers = times.view(UNIT).astype("datetime64[M]").view("int64")
+        phase = int(_commonest(numbers % self.months, numbers[-1] % self.months))
+        clock = int(_commonest(times % DAY, times[-1] % DAY))
+        # A business that has shut for the same months in three years will do so again.
+        kept = np.bincount(numbers % 12, minlength=12) > 0
+        kept |= self.months > 1 or numbers[-1] - numbers[0] < 24 or len(times) < 2.5 * kept.sum()
+        key = days, phase, clock, kept.tobytes()
+        if key not in self._grids:
+            ahead = self.horizon / kept.mean() + 12 * self.each * (not kept.all())
+            steps = self._steps_round(0, ahead) // self.each
+            every = phase + self.months * np.arange(steps[0] - 1, steps[-1] + 2)
+            periods = every[kept[every % 12]].view("datetime64[M]")[:, None]
+            starts, ends = periods.astype("datetime64[D]"), (periods + 1).astype("datetime64[D]")
+            points = np.minimum(starts + np.array(days) - 1, ends - 1).view("int64").ravel()
+            year = float(kept.sum() * self.each / self.months)
+            self._grids[key] = Grid(DAY * points + clock, (year,) if year >= 2 else ())
+        return self._grids[key]
+
+    def steps(self, grid: Grid, times: np.ndarray) -> np.ndarray:
+        """A stray day stays in its own month, unless that month has a row already."""
+        months = times.view(UNIT).astype("datetime64[M]")
+        if self.each > 1 or len(np.unique(months)) < len(np.unique(times)):
+            return grid.nearest(times)
+        by_month = Grid(grid.points.view(UNIT).astype("datetime64[M]").view("int64"))
+        return by_month.nearest(months.view("int64"))
+
+
+class Offsets(Calendar):
+    """The times of a pandas offset, such as each month's last business day."""
+
+    def __init__(self, series: list[np.ndarray], horizon: int, offset: offsets.BaseOffset) -> None:
+        super().__init__(series, horizon)
+        self.offset = offset
+        start = offset.rollback(pd.Timestamp(np.datetime64(int(self.last), "us")))
+        count = 420 if start + offset < start + pd.Timedelta(days=5) else 12
+        self.step = (start - (start - count * offset)) / pd.Timedelta(microseconds=count)
+
+    def __str__(self) -> str:
+        return self.offset.freqstr
+
+    def grid(self, times: np.ndarray) -> Grid:
+        for grid in self._grids.values():
+            if grid.points[grid.nearest(times[-1:])][0] == times[-1]:
+                return grid
+        anchor = self.offset.rollback(pd.Timestamp(np.datetime64(int(times[-1]), "us")))
+        if anchor not in self._grids:
+            steps = self._steps_round(times[-1], self.horizon)
+            before, after = (int(1.1 * abs(end)) + 5 for end in steps[[0, -1]])
+            start = anchor - before * self.offset
+            dates = pd.date_range(start, periods=before + after, freq=self.offset, unit="us")
+            self._grids[anchor] = self._with_seasons(dates.asi8)
+        return self._grids[anchor]
+
+    def _with_seasons(self, points: np.ndarray) -> Grid:
+        if self.step > 4 * DAY:
+            year = YEAR / self.step
+            year = round(year) if abs(year - round(year)) < 0.002 * year + 0.05 else year
+            return Grid(points, (float(year),) if year >= 2 else ())
+        day, week = (
+            int(_commonest(np.unique(points // n, return_counts=True)[1], 0))
+            for n in (DAY, 7 * DAY)
+        )
+        lengths = (day, week) if day > 1 else (week, YEAR / self.step)
+        return Grid(points, tuple(float(length) for length in lengths if length >= 2), week)
+
+
+def calendar_of(series: list[np.ndarray], horizon: int, freq: Any = None) -> Calendar:
+    """The calendar of dates that `freq` names, or else the one that the times keep."""
+    if freq is not None:
+        offset = _offset(freq)
+        if isinstance(offset, offsets.Tick | offsets.Day):
+            return Elapsed(series, horizon, offset.nanos // 1000, learn_slots=False)
+        return Offsets(series, horizon, offset)
+    gaps, longest = np.concatenate([np.diff(times) for times in series]), max(series, key=len)
+    step = _usual(gaps) if len(gaps) else DAY
+    if step > 0.9 * DAY and not (step < 7 * DAY and np.mean(gaps == step) > 0.5):
+        # Daily readings that are taken at slightly different hours are still a day apart.
+        step = DAY * round(step / DAY)
+    months, each = max(1, round(12 * step / YEAR)), max(1, round(YEAR / 12 / step))
+    even = bool(np.mean(gaps % step == 0) > _MOSTLY) if len(gaps) else True
+    if step > 9 * DAY and (each == 1 or not even):
+        exactly, roughly = _days_of_the_month(longest, each)[1:]
+        if exactly > _MOSTLY and (exactly == 1 or not even):
+            return DaysOfMonths(series, horizon, months, each)
+        if not even and each == 1 and (offset := _monthly_offset(longest, months)):
+            return Offsets(series, horizon, offset)
+        if not even and (roughly > _MOSTLY or (each == 1 and _in_separate_months(longest, step))):
+            return DaysOfMonths(series, horizon, months, each)
+    return Elapsed(series, horizon, max(1, round(step)), learn_slots=True)
 
 
 def on_the_grid(times: pd.Series, seen: pd.Series) -> pd.Series:
     """The nearest times that keep the spacing of those `seen`: month ends, weeks or any other."""
-    calendar = calendar_of(seen, np.zeros(len(seen)))
-    known = np.unique(calendar.counts(seen))
-    step = np.gcd.reduce((1000 * np.diff(known)).round().astype(np.int64)) / 1000 or 1
-    steps = ((calendar.counts(times) - known[0]) / step).round()
-    near = [
-        pd.Series(calendar.times(known[0] + step * (steps + shift)), times.index)
-        for shift in (0, -1, 1)
-    ]
-    return reduce(lambda a, b: a.where((a - times).abs() <= (b - times).abs(), b), near)
+    known, asked = np.unique(local_counts(seen)), local_counts(times)
+    calendar = calendar_of([known], 1)
+    calendar.first, calendar.last = min(known[0], asked.min()), max(known[-1], asked.max())
+    grid = calendar.grid(known) if calendar.step > DAY else None
+    if grid and (grid.points[grid.nearest(known)] == known).all():
+        nearest = grid.points[grid.nearest(asked)]
+    else:
+        step = np.gcd.reduce(np.diff(known)) or DAY
+        nearest = known[0] + step * ((asked - known[0] + step // 2) // step)
+    return as_times(nearest, seen).set_axis(times.index)
 
 
-def _packed_dates(values: pd.Series) -> pd.Series:
-    """20240131 and 202401 are dates, if every value is one."""
-    for pattern, scale in (("%Y%m%d", 10_000), ("%Y%m", 100)):
-        if values.between(1900 * scale, 2100 * scale).all() and not (values % 1).any():
-            dates = pd.to_datetime(values.astype(int).astype(str), format=pattern, errors="coerce")
-            return values if dates.hasnans else dates
-    return values
+def local_counts(times: pd.Series) -> np.ndarray:
+    local = times if times.dt.tz is None else times.dt.tz_localize(None)
+    return local.to_numpy(UNIT).view("int64")
 
 
-def _keeps_its_day(times: pd.Series, series: np.ndarray) -> bool:
-    """Whether each series stays at one place in the month, give or take a weekend and strays."""
-    regular, months = _on_its_day(times, series), _Months(times, series)
-    if regular.mean() < 0.85 or len(months.gaps) < len(_Days(times, series).gaps):
-        return False
-    times, series = times[regular], series[regular]
-    early, late = (
-        days.groupby(series).agg(np.ptp)
-        for days in (times.dt.day, times.dt.days_in_month - times.dt.day)
+def as_times(counts: np.ndarray, like: pd.Series) -> pd.Series:
+    """Timestamps in the zone and unit of `like`, from counts on its local clock."""
+    times = pd.Series(counts.view(UNIT))
+    if like.dt.tz is not None:
+        times = times.dt.tz_localize(like.dt.tz, np.ones(len(times), bool), "shift_forward")
+    return times.astype(like.dtype)
+
+
+def _offset(freq: Any) -> offsets.BaseOffset:
+    try:
+        offset = to_offset(freq)
+    except (ValueError, TypeError) as error:
+        raise AnydimError(
+            f"freq must be a pandas offset, such as h, D, B, W-MON, MS or QE, not {freq!r}"
+        ) from error
+    return offset if offset.n > 0 else -offset
+
+
+def _usual(gaps: np.ndarray) -> float:
+    """The commonest gap; among uneven times, the median to two digits."""
+    if not len(gaps):
+        return 1.0
+    distinct, counts = np.unique(gaps, return_counts=True)
+    if counts.max() > 0.2 * len(gaps):
+        return float(distinct[counts.argmax()])
+    median = float(np.median(gaps))
+    if gaps.dtype.kind == "i":
+        for unit in (DAY, DAY // 24, 60_000_000, 1_000_000):
+            if median > 0.9 * unit:
+                return float(unit * round(median / unit))
+    return (
+        median
+        if gaps.dtype.kind == "f" and np.ptp(gaps) < 0.05 * median
+        else float(f"{median:.2g}")
     )
-    drift, gaps = np.minimum(early, late).max(), _Days(times, series).gaps
-    return drift == 0 or (drift <= 3 and gaps.nunique() > 1)
 
 
-def _on_its_day(times: pd.Series, series: np.ndarray) -> np.ndarray:
-    """The times that lie within three days of their series' usual day of the month."""
-    days = times.dt.day.reset_index(drop=True)
-    usual = days.groupby(series).transform("quantile", 0.5, interpolation="lower")
-    return ((days - usual).abs() <= 3).to_numpy()
+def _commonest(values: np.ndarray, otherwise: float) -> float:
+    if (values == otherwise).all():
+        return otherwise
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts.argmax()] if counts.max() > 1 else otherwise
 
 
-def _wall(times: pd.Series) -> pd.Series:
-    return times.dt.tz_localize(None)
+def _open_slots(ticks: np.ndarray, per_day: int) -> np.ndarray | None:
+    """Which steps of the week have rows, or None if there is no sign that any never has."""
+    week = 7 * per_day
+    ticks = ticks[ticks > ticks[-1] - 26 * week]
+    if ticks[-1] - ticks[0] < len(ticks):
+        return None
+    present = np.bincount(ticks % week, minlength=week).reshape(7, per_day)
+    chances = np.bincount(np.arange(ticks[0], ticks[-1] + 1) % week, minlength=week)
+    chances = chances.reshape(7, per_day)
+    usually = min(
+        0.95, (present.sum() - (present > 0).sum() + 1) / (chances[present > 0] - 1).sum().clip(1)
+    )
+
+    def shut(rows: np.ndarray, possible: np.ndarray) -> np.ndarray:
+        return (rows <= 0.1 * usually * possible) & (
+            (1 - usually) ** np.maximum(possible - 3 * rows, 0) < 0.004
+        )
+
+    days = shut(present.sum(1), chances.sum(1)) & (chances.max(1) > 1)
+    # Weekends are so often closed that one is enough to go by. The count starts on a Thursday.
+    days[2:4] |= not present[2:4].any() and chances[2:4].all() and len(ticks) >= 8
+    hours = shut(present[~days].sum(0), chances[~days].sum(0))
+    closed = days[:, None] | hours | (shut(present, chances) & (chances > 2))
+    return ~closed.ravel() if closed.any() and not closed.all() else None
 
 
-def _as_in(like: pd.Series, days: pd.Series) -> Any:
-    """Those days at `like`'s usual time of day, in its zone."""
-    times = days + (_wall(like) - _wall(like).dt.normalize()).mode()[0]
-    earlier = np.ones(len(days), bool)
-    return times.dt.tz_localize(like.dt.tz, earlier, "shift_forward").astype(like.dtype).array
+def _days_of_the_month(times: np.ndarray, count: int) -> tuple[tuple[int, ...], float, float]:
+    """The `count` commonest, and the shares of the times that are on them or within three days."""
+    dates = times.view(UNIT).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    day, last = (dates - months).astype(int) + 1, (months + 1 - dates).astype(int) == 1
+    votes = np.bincount(day[~last], minlength=32)
+    votes += np.bincount(day[last], minlength=32).cumsum()
+    chosen: list[int] = []
+    for _ in range(count):
+        chosen.append(31 - int(votes[::-1].argmax()))
+        votes[max(0, chosen[-1] - 3) : chosen[-1] + 4] = 0
+    apart = np.abs(day[:, None] - np.array(chosen)) * ~(last[:, None] & (day[:, None] <= chosen))
+    return tuple(sorted(chosen)), np.mean(apart.min(1) == 0), np.mean(apart.min(1) <= 3)
+
+
+def _monthly_offset(times: np.ndarray, months: int) -> offsets.BaseOffset | None:
+    dates = pd.DatetimeIndex(times[-36:].view(UNIT))
+    weekday, week = int(dates[-1].day_of_week), min((dates[-1].day - 1) // 7, 3)
+    candidates = [
+        offsets.BMonthEnd(months),
+        offsets.BMonthBegin(months),
+        offsets.WeekOfMonth(months, week=week, weekday=weekday),
+        offsets.LastWeekOfMonth(months, weekday=weekday),
+    ]
+    return next((o for o in candidates if np.mean([*map(o.is_on_offset, dates)]) > _MOSTLY), None)
+
+
+def _in_separate_months(times: np.ndarray, step: float) -> bool:
+    months = times.view(UNIT).astype("datetime64[M]")
+    return (
+        step > 27 * DAY
+        and len(np.unique(months)) == len(times)
+        and abs(12 * step / YEAR - round(12 * step / YEAR)) < 0.1
+    )
+
+
+def _in_steps(periods: tuple[float, ...], step: int) -> tuple[float, ...]:
+    return tuple(period / step for period in periods if period >= 2 * step)
+
+
+def _counted(count: int, unit: str) -> str:
+    return f"{count} {unit}{'s' * (count != 1)}"

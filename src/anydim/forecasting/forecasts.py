@@ -1,274 +1,184 @@
-"""Forecasts: a series becomes a table of its times and seasons, and the future its blank rows."""
+"""`forecast` and `backtest`: from a frame of rows to a frame of results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
-from anydim.core.names import unknown
-from anydim.core.notices import notify, silenced
-from anydim.forecasting.calendar import Calendar, calendar_of, read_times
-from anydim.tables.encoding.columns import as_frame, numbers
-from anydim.tables.encoding.inputs import group_names
-from anydim.tables.model import TableModel, TableOptions
-from anydim.tables.prediction import Prediction
+from anydim.core.names import first_few
+from anydim.core.notices import notify
+from anydim.core.random import seeded
+from anydim.files.series import long_form
+from anydim.forecasting.backtests import run_backtest
+from anydim.forecasting.forecaster import Forecast, Forecaster
+from anydim.forecasting.panel import Panel
+from anydim.forecasting.records import Layout, Records
+from anydim.tables.encoding.columns import as_frame
+from anydim.tables.model import seed_of
 
-FEWEST_TIMES = 4
-_DECILES = np.arange(1, 10) / 10
+Names = str | Sequence[str]
 
 
 def forecast(
     frame: Any,
-    time: str,
+    time: Names,
     target: str,
     horizon: int,
-    group: str | None = None,
+    group: Names | None = None,
     interval: float = 0.9,
     *,
     future: Any = None,
     bounds: Any = None,
-    model: str | Path = "tables",
+    model: str | Path = "series",
     n_jobs: int | None = None,
+    quantiles: Sequence[float] | None = None,
+    samples: int = 0,
+    freq: Any = None,
+    seasons: Sequence[float] | None = None,
+    holidays: Any = None,
+    random_state: Any = 0,
 ) -> pd.DataFrame:
     """The `horizon` steps after each series' last value: group, time, and TARGET_mean, _std,
-    _lower and _upper.
+    _lower and _upper; then TARGET_q0.1 and so on for `quantiles`, and `samples` joint paths.
 
-    Another column is an input if its future is given: in `future`, or in rows of `frame` after the
-    last value of the target.
+    `time` and `group` are a name or a list of names, of columns or of the index. Another column is
+    an input if its future is given, in `future` or in rows after the last value of the target, or
+    if its past has led the target. `freq` is a pandas offset, `seasons` are lengths in steps, and
+    `holidays` is a country's code or a frame of dates.
     """
-    frame = as_frame(frame)
+    frame, layout = _laid_out(frame, time, target, group, None, freq, seasons, holidays)
     if future is not None:
-        frame = pd.concat([frame, as_frame(future).drop(columns=target, errors="ignore")])
-    options = TableOptions(model, bounds, separate=True, n_jobs=n_jobs)
-    return (
-        SeriesHistory.of(frame, time, target, group).forecast(horizon, options).to_frame(interval)
-    )
+        later = _with_index(as_frame(future), [*layout.time, *layout.group])
+        frame = pd.concat([frame, later.drop(columns=layout.target, errors="ignore")])
+    levels = checked_levels(interval, quantiles, samples)
+    panel = Panel(Records(frame, layout), horizon)
+    result = Forecaster(panel, model, bounds, n_jobs)(panel.series)
+    explain_inputs(panel, result)
+    columns = result_columns(result, interval, levels, samples, seed_of(random_state))
+    values = {f"{layout.target}_{name}": cells for name, cells in columns.items()}
+    return pd.DataFrame(groups_of(panel) | _typed_times(panel) | values)
 
 
 def backtest(
     frame: Any,
-    time: str,
+    time: Names,
     target: str,
     horizon: int,
-    group: str | None = None,
+    group: Names | None = None,
     interval: float = 0.9,
     *,
     known: Sequence[str] = (),
     bounds: Any = None,
-    model: str | Path = "tables",
+    model: str | Path = "series",
+    windows: int = 1,
+    freq: Any = None,
+    seasons: Sequence[float] | None = None,
+    holidays: Any = None,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Scores on each series' last `horizon` steps, beside a seasonal naive forecast.
+    """Scores on each series' last `windows` horizons, beside a seasonal naive forecast.
 
-    `known` names the inputs whose future the forecast may see.
+    Each window is forecast from the steps before it. `known` names the inputs whose future the
+    forecast may see.
     """
-    history = SeriesHistory.of(as_frame(frame), time, target, group, known)
-    return history.backtest(horizon, TableOptions(model, bounds, separate=True), interval)
+    frame, layout = _laid_out(frame, time, target, group, _listed(known), freq, seasons, holidays)
+    checked_levels(interval, None, 0)
+    panel = Panel(Records(frame, layout), horizon, ahead=False)
+    return run_backtest(Forecaster(panel, model, bounds, n_jobs), windows, interval).scores
 
 
-@dataclass(frozen=True)
-class SeriesHistory:
-    """`rows` has each row's series, count and y; `inputs` goes with it, row for row."""
-
-    rows: pd.DataFrame
-    inputs: pd.DataFrame
-    calendar: Calendar
-    #: The user's own column of times, target and any column of groups.
-    times: pd.Series
-    target: str
-    groups: pd.Series | None
-
-    @classmethod
-    def of(
-        cls,
-        frame: pd.DataFrame,
-        time: str,
-        target: str,
-        group: str | None,
-        known: Sequence[str] | None = None,
-    ) -> "SeriesHistory":
-        roles = [time, target, *filter(None, [group])]
-        for name in {*roles, *(known or ())} - set(frame.columns):
-            raise unknown("column", name, frame.columns)
-        if len({*roles, *(known or ())}) < len(roles) + len(known or ()):
-            raise AnydimError("the time, the target, the group and any inputs must all differ")
-        y, times = numbers(frame[target]), read_times(frame[time])
-        if np.isnan(y).all():
-            raise AnydimError(f"{target!r} has no value in any row, so there is no history")
-        series = np.full(len(y), "") if group is None else group_names(frame[group], len(y)).values
-        calendar = calendar_of(times[~np.isnan(y)], series[~np.isnan(y)])
-        rows = pd.DataFrame({"series": series, "count": calendar.counts(times), "y": y})
-        others = frame.drop(columns=roles).reset_index(drop=True)
-        # A calendar of inputs may reach back into the history, where it fills what that lacks.
-        when = [rows.series, rows["count"]]
-        if (echoes := rows.y.isna() & rows.y.notna().groupby(when).transform("any")).any():
-            others = others.fillna(others.groupby(when).transform("first"))
-            rows, others = (part[~echoes].reset_index(drop=True) for part in (rows, others))
-            frame = frame[~echoes.to_numpy()]
-        _check_once_each(rows, frame[time], group)
-
-        if not calendar.fits:
-            notify(f"the times do not all keep one step; forecasting in steps of {calendar}")
-
-        if known is None:
-            ahead = rows["count"] > rows.series.map(_last(rows))
-            known = [name for name in others if others[name][ahead].notna().any()]
-            if unused := [name for name in others if name not in known]:
-                notify(f"not used, since their future is not given: {', '.join(unused[:8])}")
-        groups = None if group is None else frame[group]
-        return cls(rows, others[list(known)], calendar, frame[time], target, groups)
-
-    def forecast(self, horizon: int, options: TableOptions) -> "SeriesForecast":
-        _check_horizon(horizon)
-        self._check_lengths(FEWEST_TIMES, "a forecast")
-        check_limit("rows to predict", horizon * len(last := _last(self.rows)))
-        ahead = last.to_numpy()[:, None] + self.calendar.step * np.arange(1, horizon + 1)
-        future = pd.DataFrame({"series": last.index.repeat(horizon), "count": ahead.ravel()})
-        return SeriesForecast(self, future, self._predict(future, self._inputs_at(future), options))
-
-    def backtest(self, horizon: int, options: TableOptions, level: float) -> pd.DataFrame:
-        """The mean absolute error of the median, the deciles' pinball loss, and the coverage."""
-        _check_horizon(horizon)
-        rows, step = self.rows, self.calendar.step
-        held = rows["count"] > rows.series.map(_last(rows)) - (horizon - 0.5) * step
-        past, future = replace(self, rows=rows.assign(y=rows.y.mask(held))), rows[held].dropna()
-        past._check_lengths(FEWEST_TIMES, f"before its last {horizon} steps, a backtest")
-        levels = [*_DECILES, (1 - level) / 2, (1 + level) / 2]
-        quantiles = {
-            "anydim": past._predict(future, self.inputs.loc[future.index], options).quantile(
-                levels
-            ),
-            "seasonal naive": past._seasonal_naive(future, np.array(levels)),
-        }
-        scores = {}
-        for method, (*deciles, lower, upper) in quantiles.items():
-            error = future.y.to_numpy() - np.array(deciles)
-            scores[method] = {
-                "MAE": np.abs(error[4]).mean(),
-                "pinball": (error * (_DECILES[:, None] - (error < 0))).mean(),
-                "coverage": future.y.between(lower, upper).mean(),
-            }
-        return pd.DataFrame(scores).T
-
-    @property
-    def seasons(self) -> list[float]:
-        """Those that the step resolves, and that the longest series goes through twice."""
-        counts, step = self.rows.dropna().groupby("series")["count"], self.calendar.step
-        span = (counts.max() - counts.min()).max() + step
-        return [period for period in self.calendar.seasons if 2 * step <= period <= span / 2]
-
-    def _predict(
-        self, future: pd.DataFrame, inputs: pd.DataFrame, options: TableOptions
-    ) -> Prediction:
-        grouped = self.groups is not None
-        y = self.rows.y.rename(self.target).set_axis(self.times.index)
-        X = self._features(self.rows, self.inputs).set_axis(self.times.index)
-        model = TableModel(X, y, options, self.rows.series.values if grouped else None)
-        groups = future.series.values if grouped else None
-        with silenced():  # the future lies outside the labelled rows, of course
-            return model.predict(self._features(future, inputs), groups)
-
-    def _features(self, rows: pd.DataFrame, inputs: pd.DataFrame) -> pd.DataFrame:
-        columns = {"(time)": rows["count"].to_numpy()}
-        for period in self.seasons:
-            angle = 2 * np.pi * self.calendar.clock(columns["(time)"]) / period
-            columns[f"(sine {period:g})"] = np.sin(angle).round(8)
-            columns[f"(cosine {period:g})"] = np.cos(angle).round(8)
-        return pd.concat([pd.DataFrame(columns), inputs.reset_index(drop=True)], axis=1)
-
-    def _inputs_at(self, future: pd.DataFrame) -> pd.DataFrame:
-        if self.inputs.columns.empty:
-            return pd.DataFrame(index=future.index)
-        last, step = _last(self.rows), self.calendar.step
-        given, wanted = (
-            pd.MultiIndex.from_arrays(
-                [rows.series, ((rows["count"] - rows.series.map(last)) / step).round(1)]
-            )
-            for rows in (self.rows, future)
-        )
-        inputs = self.inputs.set_axis(given)[~given.duplicated()].reindex(wanted)
-        for row, column in np.argwhere(inputs.isna().to_numpy()):
-            series = future.series[row]
-            when = self.calendar.times(future["count"].to_numpy()[[row]], series)[0]
-            raise AnydimError(
-                f"the future of {inputs.columns[column]} is not given for {when}"
-                f"{self._in(series)}; add it, shorten the horizon, or leave that input out"
-            )
-        return inputs
-
-    def _seasonal_naive(self, future: pd.DataFrame, levels: np.ndarray) -> np.ndarray:
-        """The last value in the same season, with the errors of a random walk over seasons."""
-        step = self.calendar.step
-        lag = round(self.seasons[0] / step) if self.seasons else 1
-        mean, std = (pd.Series(np.nan, future.index) for _ in range(2))
-        histories = self.rows.dropna().sort_values("count").groupby("series")
-        for name, asked in future.groupby("series"):
-            seen = histories.get_group(name)
-            counts, y = seen["count"].to_numpy(), seen.y.to_numpy()
-            own = lag if counts[-1] - counts[0] >= lag * step else 1
-            seasons = np.ceil((asked["count"] - counts[-1]) / (own * step) - 1e-9)
-            errors = y - np.interp(counts - own * step, counts, y, left=np.nan)
-            mean[asked.index] = np.interp(asked["count"] - seasons * own * step, counts, y)
-            std[asked.index] = np.sqrt(np.nanmean(errors**2) * seasons)
-        return mean.to_numpy() + ndtri(levels)[:, None] * std.to_numpy()
-
-    def _check_lengths(self, fewest: int, what: str) -> None:
-        lengths = self.rows.groupby("series").y.count()
-        for name, count in lengths[lengths < fewest].items():
-            raise AnydimError(
-                f"{what} needs {fewest} values of {self.target!r}, and there "
-                f"{'is' if count == 1 else 'are'} {count}{self._in(name)}"
-            )
-
-    def _in(self, series: Any) -> str:
-        return "" if self.groups is None else f" in {self.groups.name} {series!r}"
+def checked_levels(interval: float, quantiles: Any, samples: int) -> list[float]:
+    if not isinstance(interval, Real) or not 0 < interval < 1:
+        raise AnydimError(f"an interval's level lies between 0 and 1, such as 0.9, not {interval}")
+    if not isinstance(samples, Integral) or samples < 0:
+        raise AnydimError(f"samples is a number of paths, 0 or more, not {samples!r}")
+    levels = [] if quantiles is None else list(quantiles) if np.ndim(quantiles) else [quantiles]
+    for level in levels:
+        if not isinstance(level, Real) or not 0 < float(level) < 1:
+            raise AnydimError(f"a quantile's level lies between 0 and 1, such as 0.9, not {level}")
+    return [float(level) for level in levels]
 
 
-@dataclass(frozen=True)
-class SeriesForecast:
-    history: SeriesHistory
-    future: pd.DataFrame
-    prediction: Prediction
-
-    @property
-    def times(self) -> pd.Series:
-        history = self.history
-        times = pd.Series(
-            history.calendar.times(self.future["count"].to_numpy(), self.future.series)
-        )
-        if isinstance(dtype := history.times.dtype, pd.PeriodDtype):
-            times = times.dt.to_period(dtype.freq)
-        return times.rename(history.times.name)
-
-    def to_frame(self, interval: float) -> pd.DataFrame:
-        history, groups = self.history, None
-        if history.groups is not None:
-            first = ~history.rows.series.duplicated().to_numpy()
-            groups = history.groups[first].set_axis(history.rows.series[first])
-            groups = groups.loc[self.future.series].reset_index(drop=True)
-        return pd.concat([groups, self.times, self.prediction.to_frame(interval)], axis=1)
+def result_columns(
+    result: Forecast, interval: float, levels: list[float], samples: int, seed: int
+) -> dict[str, np.ndarray]:
+    """By the suffix of their names, with a row for each series and lead."""
+    predictive = result.predictive
+    lower, upper, *others = result.quantiles([(1 - interval) / 2, (1 + interval) / 2, *levels])
+    columns = {"mean": predictive.mean.numpy(), "std": predictive.std.numpy()}
+    columns |= {"lower": lower, "upper": upper}
+    columns |= {f"q{level:.10g}": values for level, values in zip(levels, others, strict=True)}
+    if samples:
+        check_limit("sampled values", samples * lower.size)
+        check_limit("rows in a joint sample or covariance", lower.shape[1])
+        paths = predictive.sample(samples, seeded(seed)).numpy()
+        columns |= {f"sample_{number}": path for number, path in enumerate(paths, 1)}
+    return {name: values.ravel() + 0.0 for name, values in columns.items()}
 
 
-def _check_horizon(horizon: int) -> None:
-    if not isinstance(horizon, Integral) or horizon < 1:
-        raise AnydimError(f"the horizon is a number of steps, 1 or more, not {horizon!r}")
+def explain_inputs(panel: Panel, result: Forecast) -> None:
+    leading = set().union(*(answer.leading for answer in result.answers))
+    if leading:
+        notify(f"used for their past, which leads the target: {first_few(sorted(leading), 8)}")
+    if unused := [name for name in panel.others if name not in leading]:
+        notify(f"not used, since their future is not given: {first_few(unused, 8)}")
 
 
-def _last(rows: pd.DataFrame) -> pd.Series:
-    return rows.dropna().groupby("series", sort=False)["count"].max()
+def groups_of(panel: Panel) -> dict[str, Any]:
+    """The columns that name each forecast's series."""
+    rows = np.repeat([series.row for series in panel.series], panel.horizon)
+    return {name: panel.records.frame[name].array.take(rows) for name in panel.layout.group}
 
 
-def _check_once_each(rows: pd.DataFrame, times: pd.Series, group: str | None) -> None:
-    for row in np.flatnonzero(rows.duplicated(["series", "count"])):
-        first = ((rows.series == rows.series[row]) & (rows["count"] == rows["count"][row])).argmax()
-        cure = "keep one, or add them up" + ("" if group else ", or name the column of groups")
-        raise AnydimError(
-            f"rows {times.index[first]} and {times.index[row]} are both at {times.name!r} "
-            f"{times.iloc[row]}; {cure}"
-        )
+def _typed_times(panel: Panel) -> dict[str, pd.Series]:
+    """Dates as timestamps, and anything else in the type and the spelling that it came in."""
+    records, times, first = panel.records, panel.future_times(), panel.layout.time[0]
+    if records.times.keeps_labels:
+        labels = records.labels(times)
+        return {name: _typed(labels[name], records.frame[name].dtype) for name in labels}
+    if isinstance(dtype := records.frame[first].dtype, pd.PeriodDtype):
+        return {first: times.dt.to_period(dtype.freq)}
+    whole = not records.dated and dtype.kind in "iu"
+    return {first: times.round().astype(int) if whole else times}
+
+
+def _typed(labels: pd.Series, dtype: Any) -> pd.Series:
+    if dtype.kind in "iuf":
+        return pd.to_numeric(labels)
+    return labels.astype(dtype) if dtype.kind in "Mm" else labels.infer_objects()
+
+
+def _laid_out(
+    frame: Any,
+    time: Names,
+    target: str,
+    group: Names | None,
+    known: list[str] | None,
+    *about_times: Any,
+) -> tuple[pd.DataFrame, Layout]:
+    frame, times, groups = as_frame(frame), _listed(time), _listed(group)
+    freq, seasons, holidays = about_times
+    if freq is None and isinstance(frame.index, pd.DatetimeIndex) and not set(times) & set(frame):
+        freq = frame.index.freq
+    frame, times = long_form(_with_index(frame, [*times, *groups]), times, str(target), groups)
+    return frame, Layout(times, str(target), groups, known, (), freq, seasons, holidays)
+
+
+def _with_index(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """With the levels of the index that `names` ask for as columns. Dates need not have a name."""
+    missing = [name for name in names if name not in frame]
+    if missing[:1] == names[:1] and isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
+        frame = frame.rename_axis(frame.index.name or names[0])
+    levels = [name for name in missing if name in frame.index.names]
+    return frame.reset_index(levels) if levels else frame
+
+
+def _listed(names: Any) -> list[str]:
+    return (
+        [] if names is None else [str(name) for name in names] if np.ndim(names) else [str(names)]
+    )

@@ -24,6 +24,7 @@ from anydim.models.kernel_danp import KernelDANP
 from anydim.models.mpanp import MPANP
 from anydim.models.ndp import NDP
 from anydim.models.np import NP
+from anydim.models.series_np import SeriesNP
 from anydim.models.te_tnp import EquivariantTNP
 from anydim.models.tnp import TNP
 from anydim.models.tnp_a import AutoregressiveTNP
@@ -46,6 +47,7 @@ ARCHITECTURES: dict[str, type[NeuralProcess]] = {
     "ndp": NDP,
     "danp": DANP,
     "kernel-danp": KernelDANP,
+    "series-np": SeriesNP,
 }
 
 # PyTorch's layers draw their first weights from the one generator that all threads share.

@@ -2,42 +2,108 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from anydim.core.notices import notify
-from anydim.forecasting.forecasts import SeriesForecast
-from anydim.report.figures import BLUE, INK, concise_dates, literal, panels
+from anydim.forecasting.backtests import Backtest
+from anydim.forecasting.forecaster import Forecast
+from anydim.forecasting.panel import Panel
+from anydim.forecasting.parts import parts_of
+from anydim.report.figures import BLUE, GREY, INK, ORANGE, concise_dates, literal
 
-_MOST_PANELS, _HORIZONS_SHOWN, _FEWEST_SHOWN = 24, 8, 60
+_MOST_SERIES, _MOST_WITH_PARTS = 24, 4
+#: The history that is shown, in horizons; so the forecast takes up a quarter of the width.
+_HORIZONS_SHOWN, _FEWEST_SHOWN = 3, 14
 
 
-def fan_chart(forecast: SeriesForecast, level: float) -> Figure:
-    history, future, prediction = forecast.history, forecast.future, forecast.prediction
-    names = future.series.unique()
-    if len(names) > _MOST_PANELS:
-        notify(f"the plot shows the first {_MOST_PANELS} of {len(names)} series")
-        names = names[:_MOST_PANELS]
-    size = (7.5, 3.8) if len(names) == 1 else (4.2, 2.6)
-    figure, axes = panels(len(names), 2 if len(names) <= 6 else 4, size)
-    bands = {share: np.stack(prediction.interval(share)) for share in sorted({level, 0.5})[::-1]}
-    for panel, name in zip(axes, names, strict=True):
-        ahead = (future.series == name).to_numpy()
-        past = history.rows[history.rows.series == name].dropna().sort_values("count")
-        past = past.tail(max(_FEWEST_SHOWN, _HORIZONS_SHOWN * ahead.sum()))
-        # The fan opens at the last value, so that even one step has a width.
-        counts = np.append(past["count"].iloc[-1], future["count"][ahead])
-        times, start = pd.Series(history.calendar.times(counts, name)), past.y.iloc[-1]
-        for depth, (share, ends) in enumerate(bands.items()):
-            lower, upper = (np.append(start, end[ahead]) for end in ends)
-            shade, label = 0.17 + 0.13 * depth, f"{share:.0%} interval"
-            panel.fill_between(times, lower, upper, color=BLUE, alpha=shade, lw=0, label=label)
-        panel.plot(times, np.append(start, prediction.mean[ahead]), color=BLUE, label="mean")
-        before = pd.Series(history.calendar.times(past["count"].to_numpy(), name))
-        panel.plot(before, past.y, ".-", color=INK, lw=0.8, ms=2.5, label="measured")
-        concise_dates(panel, times)
-        panel.set(xlabel=literal(history.times.name), ylabel=literal(history.target))
-        if history.groups is not None:
-            panel.set_title(literal(f"{history.groups.name} {name}"), fontsize=10)
-    handles = axes[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside upper center", ncols=4, frameon=False)
+def fan_chart(panel: Panel, forecast: Forecast, backtest: Backtest | None, level: float) -> Figure:
+    """A chart for each series, and below it the forecast's parts if the series are few."""
+    count = min(len(forecast.series), _MOST_SERIES)
+    if count < len(forecast.series):
+        notify(f"the plot shows the first {count} of {len(forecast.series)} series")
+    parts = [parts_of(forecast, row) for row in range(count) if count <= _MOST_WITH_PARTS]
+    names = list(dict.fromkeys(name for each in parts for name in each))
+    columns = min(count, 2 if count <= 6 else 4)
+    rows, width = -(-count // columns), 9.0 if count == 1 else 5.5 if count <= 6 else 4.2
+    heights = [3.0 if parts else 2.5, *[0.9] * len(names)]
+    figure = Figure(
+        figsize=(width * columns, (sum(heights) + 0.3) * rows + 0.4), layout="constrained"
+    )
+    cells = figure.add_gridspec(rows, columns)
+    windows = backtest.windows if backtest else []
+
+    for row, series in enumerate(forecast.series[:count]):
+        stack = cells[row].subgridspec(len(heights), 1, height_ratios=heights)
+        axes = list(stack.subplots(sharex=True, squeeze=False)[:, 0])
+        horizons = max(_HORIZONS_SHOWN, len(windows) + 1)
+        first = max(0, len(series.y) - max(_FEWEST_SHOWN, horizons * panel.horizon))
+        times = _positions(panel, series.times)
+        _fan(axes[0], times, forecast, row, level, BLUE, "forecast")
+        for window in windows:
+            for place in (n for n, each in enumerate(window.series) if each.row == series.row):
+                _fan(axes[0], times, window, place, level, ORANGE, "backtest")
+        seen = first + np.flatnonzero(np.isfinite(series.y[first:]))
+        axes[0].plot(times[seen], series.y[seen], ".-", color=INK, lw=0.8, ms=2.5, label="measured")
+        axes[0].set(ylabel=literal(panel.layout.target))
+        axes[0].set_title(literal(panel.records.name(series.row).replace("'", ""), 50), fontsize=10)
+        for axis, name in zip(axes[1:], names, strict=True):
+            values, last = parts[row].get(name, np.zeros(len(times))), len(series.y) - 1
+            axis.plot(times[first : last + 1], values[first : last + 1], color=GREY, lw=1)
+            axis.plot(times[last:], values[last:], color=BLUE, lw=1.2)
+            axis.set(ylabel=name)
+        for axis in axes:
+            axis.spines[["top", "right"]].set_visible(False)
+        _label_times(axes[-1], panel, times[first:], 4 if count > 6 else 7)
+
+    entries: dict[str, Artist] = {}
+    for axis in figure.axes:
+        entries |= {
+            label: handle for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
+        }
+    figure.legend(
+        entries.values(), list(entries), loc="outside upper center", ncols=6, frameon=False
+    )
+    figure.align_ylabels()
     return figure
+
+
+def _positions(panel: Panel, counts: np.ndarray) -> np.ndarray:
+    """Dates are drawn by the local clock."""
+    return counts.view("datetime64[us]") if panel.records.dated else counts
+
+
+def _fan(
+    axis: Axes,
+    times: np.ndarray,
+    forecast: Forecast,
+    row: int,
+    level: float,
+    colour: str,
+    name: str,
+) -> None:
+    series = forecast.series[row]
+    # The fan opens at the last value, so that even one step has a width.
+    times, start = times[np.append(len(series.y) - 1, series.ahead)], series.y[-1]
+    shares = sorted({level, 0.5}, reverse=True) if name == "forecast" else [level]
+    for depth, share in enumerate(shares):
+        lower, upper = (np.append(start, end[row]) for end in forecast.predictive.interval(share))
+        label = f"{share:.0%} interval" if name == "forecast" else None
+        axis.fill_between(
+            times, lower, upper, color=colour, alpha=0.17 + 0.13 * depth, lw=0, label=label
+        )
+    axis.plot(
+        times, np.append(start, forecast.predictive.mean[row]), color=colour, lw=1.4, label=name
+    )
+
+
+def _label_times(axis: Axes, panel: Panel, shown: np.ndarray, ticks: int) -> None:
+    axis.set(xlabel=literal(", ".join(panel.layout.time)))
+    if panel.records.dated:
+        concise_dates(axis, pd.Series(shown))
+    elif panel.records.times.keeps_labels:
+        chosen = shown[:: -(-len(shown) // ticks)]
+        axis.set_xticks(
+            chosen, [literal(" ".join(c)) for c in panel.records.labels(pd.Series(chosen)).values]
+        )

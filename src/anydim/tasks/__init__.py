@@ -5,6 +5,7 @@ from anydim.tasks.groups import Groups
 from anydim.tasks.images import Images, Video
 from anydim.tasks.landmarks import Landmarks
 from anydim.tasks.sawtooth import Sawtooth
+from anydim.tasks.series import Series
 from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Source, Tasks, TaskSource, fixed
 from anydim.tasks.specs import from_spec
@@ -19,6 +20,7 @@ __all__ = [
     "Landmarks",
     "Mixture",
     "Sawtooth",
+    "Series",
     "Sines",
     "Source",
     "StudentT",

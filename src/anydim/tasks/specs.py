@@ -12,6 +12,7 @@ from anydim.tasks.gp import GP
 from anydim.tasks.images import Images, Video
 from anydim.tasks.landmarks import Landmarks
 from anydim.tasks.sawtooth import Sawtooth
+from anydim.tasks.series import Series, SeriesPool
 from anydim.tasks.sines import Sines
 from anydim.tasks.source import Mixture, Tasks
 from anydim.tasks.student_t import StudentT
@@ -27,6 +28,8 @@ SOURCES: dict[str, Callable[..., Tasks]] = {
     "sawtooth": Sawtooth,
     "student-t": StudentT,
     "tables": Tables,
+    "series": Series,
+    "series-pool": SeriesPool,
     "images": Images,
     "video": Video,
     "landmarks": Landmarks,

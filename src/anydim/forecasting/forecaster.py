@@ -1,0 +1,198 @@
+"""From series to their predictive distribution."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from scipy.special import expit, ndtri
+
+from anydim.core.errors import AnydimError
+from anydim.core.progress import progress_bar
+from anydim.forecasting.effects import Effect, own_effects
+from anydim.forecasting.panel import Panel, Series
+from anydim.forecasting.pooling import pooled_effects
+from anydim.models.config import SHIPPED, locate
+from anydim.models.folders import load
+from anydim.models.series_np.model import History, SeriesNP
+from anydim.models.series_np.quantiles import SCORES, LeadCopula, QuantileCurves
+from anydim.models.series_np.views import Logarithm
+from anydim.tables.encoding.targets import bounds_array
+
+_SERIES_AT_ONCE = 100
+_MEDIAN = len(SCORES) // 2
+
+
+class Answer(NamedTuple):
+    """One series' forecast: (leads, levels) quantiles, and (leads, kernels) loadings."""
+
+    quantiles: np.ndarray
+    loadings: np.ndarray
+    #: What was taken out before the network saw the series, in the order of removal.
+    effects: list[Effect]
+    #: The inputs known only in the past that turned out to lead the series.
+    leading: set[str]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    series: list[Series]
+    answers: list[Answer]
+    #: Its batch is the series, and its points are their leads.
+    predictive: QuantileCurves
+
+    def quantiles(self, levels: Sequence[float]) -> np.ndarray:
+        """(levels, series, leads)"""
+        scores = torch.from_numpy(ndtri(levels))[:, None, None, None]
+        return self.predictive.from_scores(scores)[..., 0].numpy()
+
+
+class Forecaster:
+    def __init__(
+        self,
+        panel: Panel,
+        model: str | Path | SeriesNP = "series",
+        bounds: Any = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+            raise AnydimError(
+                f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}"
+            )
+        self.panel: Panel = panel
+        self.n_jobs, self.network = n_jobs, _network(model, device)
+        self.bounds = np.array([-np.inf, np.inf])
+        if bounds is not None:
+            values = pd.DataFrame({panel.layout.target: panel.records.y}, panel.records.frame.index)
+            self.bounds = np.ravel(bounds_array(bounds, values))  # type: ignore[arg-type]
+
+    def __call__(self, series: list[Series]) -> Forecast:
+        answers = self._answers(series)
+        low, high = self.bounds
+        floored = not -np.inf < low < 0
+        lowest = [0.0 if floored and not (each.y < 0).any() else -np.inf for each in series]
+        whole_bounds = all(np.isinf(bound) or bound % 1 == 0 for bound in self.bounds)
+        whole = [whole_bounds and not (each.y % 1 > 0).any() for each in series]
+        copula = LeadCopula(
+            _stacked([each.leads for each in series]).double(),
+            _stacked([min(each.seasons, default=1.0) for each in series]),
+            _stacked([answer.loadings for answer in answers]),
+        )
+        lower = _stacked(lowest).clamp(min=low)[:, None, None]
+        quantiles = _stacked([answer.quantiles for answer in answers])
+        limits = lower, torch.full_like(lower, high), _stacked(whole)[:, None, None]
+        return Forecast(series, answers, QuantileCurves(quantiles, copula, *limits))
+
+    def _answers(self, series: list[Series]) -> list[Answer]:
+        holidays, floored = self.panel.holidays, not -np.inf < self.bounds[0] < 0
+        pooled = pooled_effects(series, holidays)
+        parts = [slice(n, n + _SERIES_AT_ONCE) for n in range(0, len(series), _SERIES_AT_ONCE)]
+        if len(parts) == 1:
+            return _answers(self.network, series, pooled, holidays, floored)
+        calls = (
+            delayed(_answers)(self.network, series[part], pooled[part], holidays, floored)
+            for part in parts
+        )
+        # The smoothers are many small steps of NumPy, which threads could not share.
+        backend = None if get_active_backend()[0].supports_return_generator else "loky"
+        answers: list[Answer] = []
+        with progress_bar(transient=True) as bar:
+            row = bar.add_task("forecasting", total=len(series))
+            for done in Parallel(self.n_jobs, backend, return_as="generator")(calls):
+                answers += done
+                bar.update(row, completed=len(answers))
+        return answers
+
+
+def _stacked(values: list[Any]) -> torch.Tensor:
+    return torch.from_numpy(np.array(values))
+
+
+@torch.no_grad()
+def _answers(
+    network: SeriesNP,
+    panel: list[Series],
+    pooled: list[list[Effect]],
+    holidays: dict[int, str],
+    floored: bool,
+) -> list[Answer]:
+    histories, found = [], []
+    for series, effects in zip(panel, pooled, strict=True):
+
+        def extrapolate(
+            x: np.ndarray, steps: int, series: Series = series
+        ) -> tuple[np.ndarray, np.ndarray]:
+            curves = network.forecast(
+                [History(x, series.seasons[:2])], np.arange(1, steps + 1)[None]
+            )
+            return curves.mean.cpu().numpy().ravel(), curves.std.cpu().numpy().ravel() ** 2
+
+        y = series.y
+        for effect in effects:
+            y = effect.removed_from(y)
+        own, leading = own_effects(series, y, holidays, extrapolate)
+        for effect in own:
+            y = effect.removed_from(y)
+        histories.append(History(y, series.seasons[:2]))
+        found.append((effects + own, leading))
+
+    leads = np.array([series.leads for series in panel])
+    answers = []
+    for series, quantiles, loadings, (effects, leading) in zip(
+        panel, *_both_views(network, histories, leads, floored), found, strict=True
+    ):
+        for effect in reversed(effects):
+            quantiles = effect.added_to(quantiles, series.ahead, np.array(SCORES))
+        answers.append(Answer(quantiles, loadings, effects, leading))
+    return answers
+
+
+def _both_views(
+    network: SeriesNP, histories: list[History], leads: np.ndarray, floored: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The quantiles and loadings for each series, averaged with those for its logarithm."""
+    # The network puts a floor under a series with no negative value, unless it is moved down.
+    lowered = np.array([0 if floored else np.nanmean(each.y) for each in histories])
+    histories = [each._replace(y=each.y - by) for each, by in zip(histories, lowered, strict=True)]
+    views = {row: view for row, each in enumerate(histories) if (view := Logarithm.of(each.y))}
+    logged = [histories[row]._replace(y=view(histories[row].y)) for row, view in views.items()]
+    curves = network.forecast(histories + logged, np.vstack([leads, leads[list(views)]]))
+    quantiles, loadings = curves.values.cpu().numpy(), curves.copula.loadings.cpu().numpy()
+    for other, (row, view) in enumerate(views.items(), len(histories)):
+        plain, relative = np.maximum(quantiles[row], 0), view.inverse(quantiles[other])
+        quantiles[row] = _blend(plain, relative)
+        loadings[row] = np.sqrt((loadings[row] ** 2 + loadings[other] ** 2) / 2)
+    return quantiles[: len(histories)] + lowered[:, None, None], loadings[: len(histories)]
+
+
+def _blend(plain: np.ndarray, relative: np.ndarray) -> np.ndarray:
+    """The view with the narrower 80% intervals has fitted the past better, and counts for more."""
+    widths = [(view[:, -4] - view[:, 3]).mean() for view in (plain, relative)]
+    share = expit(6 * np.log((widths[0] + 1e-300) / (widths[1] + 1e-300)))
+    # Far out, the logarithm's upper tail grows without limit, and would take the mean with it.
+    median = relative[:, _MEDIAN, None]
+    relative = np.minimum(relative, median + 3 * (plain[:, -1:] - plain[:, :1] + median))
+    return plain + share * (relative - plain)
+
+
+def _network(model: str | Path | SeriesNP, device: str) -> SeriesNP:
+    network: Any = model
+    if isinstance(model, str | Path):
+        folder = locate(model)
+        # Only shipped weights are cached, because any other folder may be written again.
+        network = (_shipped if folder.parent == SHIPPED else load)(folder, device)
+    if not isinstance(network, SeriesNP):
+        name = repr(str(model)) if isinstance(model, str | Path) else type(model).__name__
+        raise AnydimError(f"{name} is no forecaster; leave out the model, or give a series-np")
+    return network
+
+
+_shipped = lru_cache(load)

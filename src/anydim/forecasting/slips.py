@@ -1,0 +1,56 @@
+"""Slips in a series' times that would spoil its forecast without a word."""
+
+import numpy as np
+import pandas as pd
+
+_MOST_STRAYS, _FEWEST_OTHERS = 3, 4
+
+
+def looks_swapped(times: np.ndarray) -> bool:
+    """Whether the dates, in this order, jump about much less with their days and months exchanged.
+
+    Only days up to the 12th are exchanged, as a spreadsheet in another locale does.
+    """
+    days = pd.unique(times.astype("datetime64[D]").view("int64"))
+    if len(days) < 5 or not (jumps := _jumps(days)):
+        return False
+    dates = days.view("datetime64[D]")
+    months, years = dates.astype("datetime64[M]"), dates.astype("datetime64[Y]")
+    day, month = (dates - months).astype(int), (months - years).astype(int)
+    exchanged = (years + day.astype("timedelta64[M]")).astype("datetime64[D]") + month
+    swapped = np.where(day < 12, exchanged, dates).view("int64")
+    in_order = bool((np.diff(days) > 0).all())
+    return 3 * _jumps(np.sort(swapped) if in_order else swapped) < jumps
+
+
+def _jumps(days: np.ndarray) -> int:
+    """The gaps that are much longer than the shorter ones."""
+    gaps = np.abs(np.diff(days))
+    return int((gaps > 6 * np.sort(gaps)[len(gaps) // 4]).sum())
+
+
+def stray(times: np.ndarray) -> int | None:
+    """The position, among sorted times, of one at either end that does not belong with the rest.
+
+    It lies further from the rest than they span, or it would fill a gap if its year were another.
+    """
+    gaps = np.diff(times).astype(float)
+    if len(gaps) < _FEWEST_OTHERS:
+        return None
+    widest, usual = int(gaps.argmax()), np.median(gaps)
+    early = widest < len(gaps) / 2
+    few, rest = np.split(times, [widest + 1])[:: 1 if early else -1]
+    if gaps[widest] < 4 * usual or len(few) > _MOST_STRAYS or len(rest) < _FEWEST_OTHERS * len(few):
+        return None
+    position = widest if early else widest + 1
+    if gaps[widest] > 2 * float((rest[-1] - rest[0]).astype(float)):
+        return position
+    if times.dtype.kind != "M" or gaps[widest] < 3 * np.diff(rest).astype(float).max():
+        return None
+    time, others = pd.Timestamp(times[position]), pd.DatetimeIndex(rest)
+    for year in range(others[0].year, others[-1].year + 2):
+        moved = (time + pd.DateOffset(year=year)).to_datetime64().astype(times.dtype)
+        nearest = np.abs((rest - moved).astype(float)).min()
+        if 0.5 * usual < nearest < 1.5 * usual:
+            return position
+    return None
