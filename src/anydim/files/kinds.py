@@ -21,6 +21,7 @@ _RECURRING = 3  # rows for each level
 _CELLS_JUDGED = 500  # different ones
 _FEW_LEVELS = 12
 _RATIO = re.compile(r"\s*([1-9]\d{0,8}(?:\.\d+)?) ?: ?([1-9]\d{0,8}(?:\.\d+)?)\s*")
+_LETTERED = re.compile(r"\s*[A-Z]\d+(?:\.\d+)?\s*")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
@@ -152,6 +153,9 @@ def _are_labels(counts: dict[str, int], fitting: set[str]) -> bool:
     # Among levels that each recur, one word is one more level. With a digit it may be a typo.
     whole = not any(re.search(r"\d[-.,/]\d", cell.removesuffix(".0")) for cell in fitting)
     if few and whole and fit >= _RECURRING * len(fitting) and not re.search(r"\d", "".join(odd)):
+        return True
+    # Diagnoses such as 428, 250.8 and V56: no slip of the hand makes so many lettered codes.
+    if sum(bool(_LETTERED.fullmatch(cell)) for cell in odd) > max(_FEW_LEVELS, len(odd) / 2):
         return True
     # Codes, such as seats or tickets: whole numbers, and many kinds of exception.
     exceptions = {unit_in(cell) or cell for cell in odd}
