@@ -23,7 +23,7 @@ def without(model):
     def still(layer):
         return lambda tokens: tokens.new_zeros(*tokens.shape[:-1], layer.out_features)
 
-    def first_view(proposal, tile, continuous):
+    def first_view(proposal, solution, continuous):
         return torch.tensor([0, -1e4]).to(proposal.task).repeat(len(proposal.task) // 2)
 
     return {

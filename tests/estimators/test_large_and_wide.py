@@ -165,3 +165,11 @@ def test_a_separate_group_without_one_output_is_named(rng):
     y[1::2, 1] = np.nan
     with pytest.warns(Notice, match="'1' has no value in the group 'b'"):
         Regressor(separate=True).fit(rng.normal(size=(20, 1)), y, groups)
+
+
+def test_codes_of_which_a_few_have_a_letter_are_a_category(rng):
+    codes = [*(f"{n}.{n % 9}" for n in range(200, 240)), *(f"V{n}" for n in range(40, 55))]
+    X = pd.DataFrame({"diagnosis": [*rng.choice(codes[:40], 470), *codes[40:] * 2]})
+    y = 5.0 * X.diagnosis.str.startswith("V") + 0.1 * rng.normal(size=500)
+    with pytest.warns(Notice, match="read as a category"):
+        assert_allclose(Regressor().fit(X, y).predict(X[-5:]), 5, atol=1)

@@ -1,54 +1,80 @@
 import numpy as np
+import pytest
 import torch
 from torch.testing import assert_close
 
 from anydim.core.random import normal, seeded
-from anydim.gp.inputs import Inputs, InputTransform, Pairs
-from anydim.gp.kernels.stationary import Stationary
-from anydim.gp.likelihoods import Sites
+from anydim.gp.features import FeatureMap, Hints
+from anydim.gp.kernels.learned import LearnedKernel, Parameters, Start, first_parameters
 from anydim.gp.partition import Partition
-from anydim.gp.solvers.exact import LinearSystem
-from anydim.gp.solvers.tiled import Evidence, InducingPoints, TileSolver
-
-NUMERIC, ONE = torch.zeros(2, dtype=torch.bool), torch.ones(1).double()
+from anydim.gp.solvers.tiled import TiledSolver, Tiling
 
 
-def test_tiles_give_the_posterior_of_the_covariance_that_they_stand_for():
-    """Rows 0–29 are two tiles, 30–33 their queries, and 34–39 the inducing points."""
-    x, y = (normal((1, 40, width), seeded(width)).double() for width in (2, 1))
-    inputs = InputTransform(x, torch.ones(1, 40, dtype=torch.bool), NUMERIC)(x)
-    kernel = Stationary(ONE.expand(1, 2), ONE.expand(1, 2, 3) / 3, ONE, ONE / 2, ONE / 3)
+def draws(*shape, seed=0):
+    return normal(shape, seeded(seed)).double()
 
-    def pairs(a, b=None):
-        a, b = (Inputs(*(part[:, rows] for part in inputs)) for rows in (a, b or a))
-        return Pairs(a, b, NUMERIC)
 
-    inducing = InducingPoints(kernel, pairs(range(34, 40)), torch.ones(1, 6, dtype=torch.bool))
-    features, tile = inducing(inputs)[0, :34], torch.tensor([0] * 15 + [1] * 15 + [0, 0, 1, 1])
-    dense = kernel(pairs(range(34))).matrix[0].where(tile[:, None] == tile, features @ features.T)
-    inverse = torch.linalg.inv(dense[:30, :30] + 0.1 * torch.eye(30).double())
-    mean = dense[30:, :30] @ inverse @ y[0, :30]
-    covariance = dense[30:, 30:] - dense[30:, :30] @ inverse @ dense[:30, 30:]
+@pytest.fixture(scope="module")
+def table():
+    """Two numbers, one with a cycle and one with blanks; a category of 3 levels, and one of 45."""
+    x = draws(120, 4)
+    x[::7, 1], x[:, 2], x[:, 3] = torch.nan, torch.arange(120) % 3, torch.arange(120) % 45
+    categorical, ones = torch.arange(4) > 1, torch.ones(5).double()
+    hints = Hints(
+        ones[:3].expand(4, 3) / 3, torch.eye(4).double()[0], ones[:4] < 0, ones / 2, False
+    )
+    features = FeatureMap(x[:100], x[:100], categorical, hints)
+    start = Start(ones[:3].expand(4, 3) / 4, ones[:3], ones[:4].view(2, 2) / 3)
+    steps = Parameters(
+        *(0.3 * draws(*p.shape, seed=1) for p in first_parameters(features, seeded(0)))
+    )
+    return features, features(x), start, steps
 
-    noise, mask = 0.1 * ONE.expand(1, 15), torch.ones(1, 15, dtype=torch.bool)
-    members, loadings = [range(15), range(15, 30)], []
-    systems = [
-        LinearSystem(kernel, pairs(rows), kernel(pairs(rows)), Sites(y[:, rows], noise, ONE), mask)
-        for rows in members
-    ]
-    shares = [
-        Evidence.of(system, features[None, rows], y[:, rows, :0])
-        for rows, system in zip(members, systems, strict=True)
-    ]
-    for rows, system, own, asked in zip(members, systems, shares, ([0, 1], [2, 3]), strict=True):
-        gp = TileSolver(inducing, features[None, rows], own, shares[0].plus(shares[1]))(system)
-        queries = pairs([30 + n for n in asked], rows)
-        found = gp.predict(queries)
-        assert_close(found.mean[0], mean[asked])
-        assert_close(found.variance[0], covariance.diagonal()[asked])
-        assert_close(gp.leave_one_out[1][0], 1 / inverse.diagonal()[rows])
-        loadings.append(gp.loadings(queries.a, found.gram.matrix)[0])
-    assert_close(loadings[0] @ loadings[1].T, covariance[:2, 2:])
+
+def test_the_learned_kernel_is_positive_definite_and_knows_its_diagonal(table):
+    features, rows, start, steps = table
+    kernel = LearnedKernel(features, start, steps)
+    matrix = kernel(points := kernel.embed(rows), points)
+    assert torch.linalg.eigvalsh(matrix).min() > 0
+    assert_close(matrix.diagonal(), kernel.variance(points))
+
+
+def test_the_learned_kernels_gradient_is_that_of_finite_differences(table):
+    features, rows, start, steps = table
+    weights = draws(30, 30, seed=2)
+
+    def total(*parts):
+        kernel = LearnedKernel(features, start, Parameters(*parts))
+        points = kernel.embed(rows.take(slice(30)))
+        return (kernel(points, points) * (weights + weights.T)).sum()
+
+    assert torch.autograd.gradcheck(
+        total, [p.clone().requires_grad_() for p in steps], fast_mode=True
+    )
+
+
+@pytest.mark.parametrize("tiling", [Tiling(100, 0, 100), Tiling(30, 12, 100), Tiling(30, 12, 40)])
+def test_tiles_give_the_posterior_of_the_covariance_that_they_stand_for(table, tiling):
+    features, rows, start, steps = table
+    kernel, y, noise = LearnedKernel(features, start, steps), draws(100, 2), draws(100).sigmoid()
+    context, queries = rows.take(slice(100)), rows.take(slice(100, 120))
+    solver = TiledSolver(kernel, context, noise, tiling, lambda share: None)
+    assert len(solver.tiles) == -(-100 // tiling.rows_in_a_tile)
+
+    exact, some = kernel(points := kernel.embed(rows), points), slice(tiling.inducing_points)
+    low_rank = exact[:, some] @ torch.linalg.solve(exact[some, some], exact[some])
+    tile = torch.as_tensor(solver._partition.locate(solver._projected(rows)))
+    dense = exact.where(tile[:, None] == tile, low_rank)
+    inverse = torch.linalg.inv(dense[:100, :100] + noise.diag())
+    covariance = dense[100:, 100:] - dense[100:, :100] @ inverse @ dense[:100, 100:]
+
+    posterior, close = solver.solve(y), {"rtol": 1e-4, "atol": 1e-5}
+    mean, variance = solver.predict(posterior, queries)
+    assert_close(mean, dense[100:, :100] @ inverse @ y, **close)
+    assert_close(variance, covariance.diagonal(), **close)
+    assert_close(solver.covariance(queries), covariance, **close)
+    assert_close(solver.left_out_variance, 1 / inverse.diagonal(), **close)
+    assert_close(posterior.left_out, y - inverse @ y / inverse.diagonal()[:, None], **close)
 
 
 def test_a_partition_cuts_the_weighty_column_and_finds_each_row_again(rng):

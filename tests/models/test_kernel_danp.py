@@ -45,9 +45,9 @@ def test_a_new_level_is_as_uncertain_as_the_known_ones_are_different():
     state = (
         anydim.build("kernel-danp", structure=False).condition(x, y[..., None], None, [True]).state
     )
-    columns, task = (part.detach() * 0 - 30 for part in state.experts[0].gp.hyper[:2])
+    columns, task = (part.detach() * 0 - 30 for part in state.expert.gp.hyper[:2])
     columns[..., PER_COLUMN.index("coarse")], task[:, NOISE] = -1.9, -5.3
-    data = state.experts[0].gp.data
+    data = state.expert.gp.data
     z = data.z
     gp = SiteGP(data, Hyperparameters(columns, task, 0 * z), Cavity(z[..., None], z)).solve()
     queries = state.context.read(torch.tensor([[[20], [20], [21], [0]]]).double())
@@ -105,7 +105,7 @@ def test_training_differentiates_the_last_solve_exactly():
 
     def fitted_mean():
         state = model.condition(x, (x.sin() + 0.2 * draws(2, 12, 1, seed=1)).relu()).state
-        return state.experts[0].gp.at(state.context.read(x + 0.3)).mean.square().sum()
+        return state.expert.gp.at(state.context.read(x + 0.3)).mean.square().sum()
 
     bias, before = model.hypernetwork.step_task.bias, fitted_mean()
     before.backward()

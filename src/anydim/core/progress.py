@@ -1,13 +1,20 @@
 """Progress bars on standard error."""
 
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
     Progress,
+    TaskProgressColumn,
     TextColumn,
     TimeRemainingColumn,
 )
+
+_PATIENCE = 1.5  # seconds
 
 
 def progress_bar(show: bool = True, transient: bool = False) -> Progress:
@@ -23,3 +30,21 @@ def progress_bar(show: bool = True, transient: bool = False) -> Progress:
         transient=transient,
         disable=console.quiet,
     )
+
+
+@contextmanager
+def slow_progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function that advances a bar, which appears only once the work proves slow."""
+    bar, start = progress_bar(transient=True), time.monotonic()
+    bar.columns = (*bar.columns[:2], TaskProgressColumn(), *bar.columns[3:])
+    task = bar.add_task(description, total=total)
+
+    def advance(amount: float) -> None:
+        bar.advance(task, amount)
+        if time.monotonic() - start > _PATIENCE:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        bar.stop()

@@ -106,11 +106,6 @@ class InputTransform:
         """The plain transform alone, with NaN for a blank or a category."""
         return self.plain(self._unit(x)).where(self.numeric, torch.nan)
 
-    def coordinates(self, x: Tensor) -> Tensor:
-        """The log-like transform alone. Blanks and categories stay as they came."""
-        logged = self.logged(self._log(x.nan_to_num())) * self.numeric
-        return x.where(self.categorical | x.isnan(), logged)
-
     def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
         missing, x = x.isnan() & self.numeric, x.nan_to_num()
         logged = self.logged(self._log(x))

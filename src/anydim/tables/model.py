@@ -22,7 +22,6 @@ from anydim.tables.encoding import notices
 from anydim.tables.encoding.columns import level_codes
 from anydim.tables.encoding.inputs import FamilyEncoder, TableEncoder, group_names
 from anydim.tables.encoding.targets import class_targets, known_cells, number_targets
-from anydim.tables.level_effects import LevelEffects, crowded
 from anydim.tables.prediction import Prediction
 from anydim.tables.wide import MOST_UNNARROWED, Narrowing
 
@@ -169,21 +168,17 @@ class TableModel:
         shares = pd.DataFrame(effects, names).reindex(self.X.columns, fill_value=0).to_numpy()
         return shares / np.maximum(shares.sum(0), 1e-300)
 
-    def _narrowing(self) -> Narrowing | LevelEffects | None:
-        """What reduces very many inputs, or several categories of many levels, to a few columns."""
-        x, flags = self.encoder.labelled, self.encoder.categorical
-        y, classes = self.targets.values.to_numpy(), self.options.classes
-        one_large_context = self.can("large") and (self.groups is None or self.encoder.pooled)
-        if self.X.shape[1] > MOST_UNNARROWED:
-            if not one_large_context:
-                raise AnydimError(
-                    f"too many inputs: the limit is {MOST_UNNARROWED} for separate groups, and "
-                    "for any model but the default"
-                )
-            return Narrowing(x, y, flags, classes)
-        if one_large_context and len(columns := crowded(x, flags)) > 1:
-            return LevelEffects(x, y, flags, classes, columns)
-        return None
+    def _narrowing(self) -> Narrowing | None:
+        """What reduces very many inputs to a few columns."""
+        if self.X.shape[1] <= MOST_UNNARROWED:
+            return None
+        if not (self.can("large") and (self.groups is None or self.encoder.pooled)):
+            raise AnydimError(
+                f"too many inputs: the limit is {MOST_UNNARROWED} for separate groups, and "
+                "for any model but the default"
+            )
+        x, y = self.encoder.labelled, self.targets.values.to_numpy()
+        return Narrowing(x, y, self.encoder.categorical, self.options.classes)
 
     def _group_codes(self, labels: pd.Series | None) -> np.ndarray | None:
         if labels is None or self.groups is None or self.encoder.pooled:

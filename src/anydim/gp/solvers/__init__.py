@@ -1,4 +1,5 @@
-"""A `Solver` turns a `LinearSystem` into a posterior, which never changes afterwards.
+"""Posteriors given a kernel, pseudo-observations and their variances.
 
-`ExactPosterior` solves a whole context, and a `TileSolver` one tile of a large one.
+Each gives the mean and variance of a query, and of every row as predicted from the others. `exact`
+takes a batch of small contexts, and `tiled` one context of any size.
 """

@@ -2,111 +2,189 @@
 
 This is the partially independent conditional of Snelson and Ghahramani (2007). Write the function
 as φ(x)ᵀu + r(x), where u ~ N(0, I) fixes its values at the inducing points, and take the remainder
-r as independent between tiles. All that the other tiles say about one tile is then a Gaussian
-belief about u, so each tile is an exact GP whose prior has that belief folded in.
+r as independent between tiles. With one tile and no inducing point, the posterior is exact.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor
-from torch.linalg import cholesky_ex, solve_triangular
 
-from anydim.gp.inputs import Inputs, Pairs
-from anydim.gp.kernels.base import Gram, Kernel
-from anydim.gp.solvers.exact import ExactPosterior, LinearSystem, Marginals, cholesky
+from anydim.gp.features import Features
+from anydim.gp.kernels.learned import Embedding, LearnedKernel
+from anydim.gp.partition import Partition
+from anydim.gp.solvers.exact import inverse_triangle
 
-Features = Float[Tensor, "batch rows inducing"]
-Square = Float[Tensor, "batch inducing inducing"]
-
-_JITTER = 1e-6  # inducing points may coincide; the variance that φ loses stays in the remainder
+_JITTER = 1e-7  # inducing points may coincide; the variance that φ loses stays in the remainder
+_AXES, _ROWS_FOR_AXES, _ROWS_AT_ONCE = 24, 2048, 512
 
 
-class InducingPoints:
-    """The Nyström features φ(x) = L⁻¹k(Z, x) of the inducing points Z, where k(Z, Z) = LLᵀ."""
-
-    def __init__(self, kernel: Kernel, pairs: Pairs, mask: Bool[Tensor, "batch inducing"]) -> None:
-        self.kernel, self.pairs, self.mask = kernel, pairs, mask
-        gram = kernel(pairs)
-        self.factor = cholesky(gram.matrix, gram.variance * (1 + _JITTER), mask)
-
-    def __call__(self, rows: Inputs) -> Features:
-        covariance = self.kernel(replace(self.pairs, a=rows)).matrix * self.mask[:, None]
-        return solve_triangular(self.factor, covariance.mT, upper=False).mT
+class Tiling(NamedTuple):
+    rows_in_a_tile: int
+    #: The first rows are the inducing points, so the rows should come in a random order.
+    inducing_points: int
+    #: Tiles past this many rows are factorised again whenever they are needed.
+    rows_kept: int
 
 
-class Evidence(NamedTuple):
-    """What some rows say about u, in natural parameters, which add over tiles."""
+class _Factor(NamedTuple):
+    """With LLᵀ the covariance of a tile's remainder and noise: L⁻¹ and L⁻¹Φ."""
 
-    precision: Square
-    shift: Float[Tensor, "batch inducing channels"]
-
-    @classmethod
-    def of(cls, system: LinearSystem, features: Features, auxiliary: Tensor) -> "Evidence":
-        """`auxiliary` channels are regressed beside the sites. Their prior means are `trend`."""
-        _, _, gram, (y, noise, _), mask = system
-        features, y = features * mask[..., None], torch.cat([y, auxiliary], -1) * mask[..., None]
-        remainder = torch.baddbmm(gram.matrix, features, features.mT, alpha=-1)
-        factor = cholesky(remainder, gram.variance - features.square().sum(-1) + noise, mask)
-        white, y = (solve_triangular(factor, part, upper=False) for part in (features, y))
-        return cls(white.mT @ white, white.mT @ y)
-
-    def plus(self, other: "Evidence", sign: int = 1) -> "Evidence":
-        return Evidence(*(a.add(b, alpha=sign) for a, b in zip(self, other, strict=True)))
-
-    def factor(self) -> Square:
-        """The Cholesky factor of u's posterior precision."""
-        return cholesky_ex(self.precision + torch.eye(self.shift.shape[1]).to(self.shift)).L
+    whitener: Tensor
+    features: Tensor
 
 
-@dataclass(frozen=True)
-class TileSolver:
-    """Solves one tile, given its own features and evidence, and the total evidence of all tiles."""
+class _Projection(NamedTuple):
+    """Some queries of one tile, with φ and their whitened covariance with the tile's remainder."""
 
-    inducing: InducingPoints
-    features: Features
-    own: Evidence
-    total: Evidence
-
-    def __call__(self, system: LinearSystem) -> ExactPosterior:
-        return TilePosterior(system, self)
+    places: Tensor
+    rows: Embedding
+    phi: Tensor
+    local: Tensor
+    #: Their inner products are the part of the posterior covariance that is owed to u.
+    loadings: Tensor
 
 
-class TilePosterior(ExactPosterior):
-    """The prior is k(x, x′) − φ(x)ᵀEφ(x′), where E is what the other tiles explain of Cov(u)."""
+class TiledPosterior(NamedTuple):
+    """What depends on the targets. Every part has a column for each channel."""
 
-    def __init__(self, system: LinearSystem, solver: TileSolver) -> None:
-        self.inducing, self.features, self.total = solver.inducing, solver.features, solver.total
-        others = self.total.plus(solver.own, -1)
-        factor = others.factor()
-        self.explained = torch.eye(factor.shape[1]).to(factor) - torch.cholesky_inverse(factor)
-        self.weights = torch.cholesky_solve(others.shift, factor)
-        self.channels = system.sites.mean.shape[-1]
-        gram = self._conditioned(system.gram, self.features, self.features)
-        super().__init__(system._replace(gram=gram), *self._prior_means(self.features))
+    #: The mean of u, and for each row L⁻¹(y − Φu).
+    u: Tensor
+    white: Tensor
+    #: The function's mean at each row, as predicted from all the others.
+    left_out: Tensor
 
-    def predict(self, pairs: Pairs) -> Marginals:
-        features = self.inducing(pairs.a)
-        gram = self._conditioned(self.kernel(pairs), features, self.features)
-        return self._marginals(gram, *self._prior_means(features))
 
-    def prior_covariance(self, pairs: Pairs) -> Tensor:
-        a, b = self.inducing(pairs.a), self.inducing(pairs.b)
-        return self._conditioned(self.kernel(pairs), a, b).matrix
+class TiledSolver:
+    """Factorises the covariance once, for any targets. `noise` is each row's variance.
 
-    def loadings(self, queries: Inputs, covariance: Tensor) -> Features:
-        left = self.inducing(queries) - self.solve(covariance.mT).mT @ self.features
-        return (left - left @ self.explained) @ self.total.factor()
+    `tick` is told of each further share of the rows that is done.
+    """
 
-    def _prior_means(self, features: Features) -> tuple[Tensor, Tensor]:
-        means = features @ self.weights
-        return means[..., : self.channels], means[..., self.channels :]
+    def __init__(
+        self,
+        kernel: LearnedKernel,
+        rows: Features,
+        noise: Tensor,
+        tiling: Tiling,
+        tick: Callable[[float], None],
+    ) -> None:
+        self.kernel, self.rows, self.noise = kernel, rows, noise
+        self.inducing = kernel.embed(rows.take(slice(tiling.inducing_points)))
+        covariance = kernel(self.inducing, self.inducing)
+        covariance.diagonal().mul_(1 + _JITTER)
+        self._to_phi = _inverse_factor(covariance).T
 
-    def _conditioned(self, gram: Gram, a: Tensor, b: Tensor) -> Gram:
-        known = a @ self.explained
-        return gram._replace(
-            matrix=torch.baddbmm(gram.matrix, known, b.mT, alpha=-1),
-            variance=gram.variance - torch.linalg.vecdot(known, a),
-        )
+        sample = self._coordinates(rows.take(slice(_ROWS_FOR_AXES)))
+        self._axes = torch.linalg.eigh(sample.T.cov()).eigenvectors[:, -_AXES:]
+        # An eigenvector's sign is arbitrary, and would move the cuts.
+        self._axes *= ((sample[0] - sample.mean(0)) @ self._axes).sign()
+        points = self._projected(rows)
+        numeric, equal = np.zeros(points.shape[1], bool), np.ones(points.shape[1])
+        self._partition = Partition(points, points[:, 0], numeric, equal, tiling.rows_in_a_tile)
+        self.tiles = [torch.as_tensor(tile, device=noise.device) for tile in self._partition.tiles]
+
+        precision, done = torch.eye(len(covariance)).to(noise), 0
+        self._kept: list[_Factor] = []
+        for number, tile in enumerate(self.tiles):
+            factor = self._factor(number)
+            precision.addmm_(factor.features.T, factor.features)
+            if (done := done + len(tile)) <= tiling.rows_kept:
+                self._kept.append(factor)
+            tick(0.75 * len(tile) / len(noise))
+        #: Times its transpose, this is the posterior covariance of u.
+        self._root = _inverse_factor(precision).T
+
+        #: The variance of each row, its noise included, as predicted from all the others.
+        self.left_out_variance = torch.empty_like(noise)
+        for number, tile in enumerate(self.tiles):
+            whitener, features = self._factor(number)
+            shared = (whitener.T @ (features @ self._root)).square().sum(1)
+            precisions = whitener.square().sum(0) - shared
+            self.left_out_variance[tile] = (1 / precisions.abs()).maximum(noise[tile])
+            tick(0.25 * len(tile) / len(noise))
+
+    def solve(self, y: Tensor) -> TiledPosterior:
+        """`y` is (rows, channels)."""
+        white, alpha = torch.empty_like(y), torch.empty_like(y)
+        shift = y.new_zeros(len(self._root), y.shape[1])
+        for number, tile in enumerate(self.tiles):
+            whitener, features = self._factor(number)
+            white[tile] = whitener @ y[tile]
+            shift += features.T @ white[tile]
+        u = self._root @ (self._root.T @ shift)
+        for number, tile in enumerate(self.tiles):
+            whitener, features = self._factor(number)
+            white[tile] -= features @ u
+            alpha[tile] = whitener.T @ white[tile]
+        return TiledPosterior(u, white, y - alpha * self.left_out_variance[:, None])
+
+    def predict(self, posterior: TiledPosterior, queries: Features) -> tuple[Tensor, Tensor]:
+        """The function's mean, (queries, channels), and its variance."""
+        count, (u, white, _) = len(queries.numbers), posterior
+        mean, variance = u.new_empty(count, u.shape[1]), u.new_empty(count)
+        for tile, (places, rows, phi, local, loadings) in self._project(queries, _ROWS_AT_ONCE):
+            prior = self.kernel.variance(rows)
+            remainder = prior - phi.square().sum(1) - local.square().sum(1)
+            mean[places] = phi @ u + local @ white[tile]
+            variance[places] = remainder.clamp(min=1e-13 * prior) + loadings.square().sum(1)
+        return mean, variance
+
+    def covariance(self, queries: Features) -> Tensor:
+        count, like = len(queries.numbers), self.noise
+        result, shared = like.new_zeros(count, count), like.new_empty(count, len(self._root))
+        for _, (places, rows, phi, local, loadings) in self._project(queries, count):
+            shared[places] = loadings
+            remainder = self.kernel(rows, rows) - phi @ phi.T - local @ local.T
+            result[places[:, None], places] = remainder
+        return result.addmm_(shared, shared.T)
+
+    def _project(self, queries: Features, at_once: int) -> Iterator[tuple[Tensor, _Projection]]:
+        """The rows of each tile that has a query, with those queries in pieces."""
+        homes = torch.as_tensor(self._partition.locate(self._projected(queries)))
+        for number in homes.unique().tolist():
+            (whitener, features), tile = self._factor(number), self.tiles[number]
+            context = self.kernel.embed(self.rows.take(tile))
+            for places in (homes == number).nonzero()[:, 0].to(tile.device).split(at_once):
+                rows = self.kernel.embed(queries.take(places))
+                phi = self.kernel(rows, self.inducing) @ self._to_phi
+                local = self.kernel(rows, context) @ whitener.T - phi @ features.T
+                loadings = (phi - local @ features) @ self._root
+                yield tile, _Projection(places, rows, phi, local, loadings)
+
+    def _factor(self, number: int) -> _Factor:
+        if number < len(self._kept):
+            return self._kept[number]
+        tile = self.tiles[number]
+        rows = self.kernel.embed(self.rows.take(tile))
+        phi = self.kernel(rows, self.inducing) @ self._to_phi
+        remainder = self.kernel(rows, rows).addmm_(phi, phi.T, alpha=-1)
+        remainder.diagonal().add_(self.noise[tile])
+        whitener = _inverse_factor(remainder)
+        return _Factor(whitener, whitener @ phi)
+
+    def _coordinates(self, rows: Features) -> Tensor:
+        """Rows that are near here covary in ways that the inducing points cannot carry."""
+        long, short, _, groups = self.kernel.embed(rows)
+        sizes = self.kernel.variances.sum(1).sqrt()
+        # The sine scatters the groups, so that a cut parts them without parting any one.
+        scattered = 2 * self.kernel.effects.sqrt() * groups.sin()
+        return torch.cat([sizes[0] * long, sizes[1] * short, scattered], 1).detach()
+
+    def _projected(self, rows: Features) -> np.ndarray:
+        starts = range(0, max(len(rows.numbers), 1), _ROWS_FOR_AXES)
+        pieces = (rows.take(slice(start, start + _ROWS_FOR_AXES)) for start in starts)
+        points = torch.cat([self._coordinates(piece) @ self._axes for piece in pieces])
+        return points.round(decimals=9).cpu().numpy()
+
+
+def _inverse_factor(covariance: Tensor) -> Tensor:
+    """L⁻¹. Where rounding leaves the matrix indefinite, as little jitter is added as will do."""
+    for jitter in (0, *(10.0**power for power in range(-9, 1))):
+        covariance.diagonal().mul_(1 + jitter)
+        factor, failed = torch.linalg.cholesky_ex(covariance)
+        if not failed:
+            break
+    return inverse_triangle(factor[None])[0]

@@ -1,7 +1,6 @@
 """Preparing a context for the networks: its scales, its target and the structure in its inputs."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -9,8 +8,7 @@ from torch import Tensor
 
 from anydim.core.task import Points
 from anydim.gp.inputs import Inputs, InputTransform, Pairs
-from anydim.gp.scaling import extremes
-from anydim.models.kernel_danp import initial
+from anydim.models.kernel_danp import initial, plan
 from anydim.models.kernel_danp.fitted import Observations
 from anydim.models.kernel_danp.hyperparameters import Hyperparameters
 from anydim.models.kernel_danp.sampling import ContextRows, Ranking, Sample
@@ -35,24 +33,16 @@ class Context:
     def read(self, x: Tensor) -> Inputs:
         return self.transform(x).repeat(VIEWS)
 
-    def observations(self, some: Sample, inputs: Inputs | None = None) -> Observations:
-        """`inputs` are those rows' inputs, if they have been transformed already."""
-        target, repeats = self.target, self.structure.repeats
-        inputs = (inputs or self.transform(some.of(self.x))).repeat(VIEWS)
-        pairs = Pairs(inputs, inputs, self.transform.categorical, repeats and repeats.columns)
-        mask, some = each_view(some.keeps(target.mask)), some.repeat(VIEWS)
-        views = target.views._replace(
-            likelihood=target.views.likelihood.take(some.rows),
-            direction=some.of(target.views.direction),
-            discrete=some.of(target.views.discrete),
-        )
-        noise = None if target.known_noise is None else some.of(target.known_noise)
-        return Observations(pairs, views, mask, self.structure, self._ends, noise)
-
-    @cached_property
-    def _ends(self) -> tuple[Tensor, Tensor]:
-        z = torch.linalg.vecdot(self.target.views.likelihood.y, self.target.views.direction)
-        return extremes(z, each_view(self.target.mask))
+    @property
+    def large(self) -> list[int]:
+        """The entries with more rows than the networks read, unless their target is constant."""
+        if self.ranking is None:
+            return []
+        varies = self.target.views.likelihood.y[::VIEWS].flatten(1).any(1)
+        many = (self.ranking.size + self.target.outliers.sum(1, keepdim=True))[
+            :, 0
+        ] > plan.MOST_UNSAMPLED
+        return (many & varies).nonzero()[:, 0].tolist()
 
 
 class Pilot(NamedTuple):
@@ -60,6 +50,7 @@ class Pilot(NamedTuple):
 
     data: Observations
     hyper: Hyperparameters
+    rows: Sample
 
 
 @torch.no_grad()
@@ -75,9 +66,22 @@ def prepare(points: Points, noise: Tensor | None, options: Options) -> tuple[Con
     ranking = rows.ranking and rows.ranking.without(target.outliers)
     context = Context(rows.x, rows.outputs, rows.transform, ranking, target, structure)
 
-    data = context.observations(rows.pilot, rows.inputs)
+    data = _observations(rows, target, structure)
     hyper = initial.hyperparameters(start.kernels, *rows.inputs.values.shape[1:])
     if target.replicated is not None:
         x = data.pairs.a.values
         hyper = initial.with_pure_error(hyper, data.views.likelihood, x, data.mask)
-    return context, Pilot(data, hyper)
+    return context, Pilot(data, hyper, rows.pilot)
+
+
+def _observations(rows: ContextRows, target: Target, structure: Structure) -> Observations:
+    inputs, repeats = rows.inputs.repeat(VIEWS), structure.repeats
+    pairs = Pairs(inputs, inputs, rows.transform.categorical, repeats and repeats.columns)
+    mask, some = each_view(rows.pilot.keeps(target.mask)), rows.pilot.repeat(VIEWS)
+    views = target.views._replace(
+        likelihood=target.views.likelihood.take(some.rows),
+        direction=some.of(target.views.direction),
+        discrete=some.of(target.views.discrete),
+    )
+    noise = None if target.known_noise is None else some.of(target.known_noise)
+    return Observations(pairs, views, mask, structure, noise)

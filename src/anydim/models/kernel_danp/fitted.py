@@ -10,9 +10,9 @@ from torch import Tensor
 
 from anydim.core.masking import masked_mean
 from anydim.gp.inputs import Inputs, Pairs
-from anydim.gp.kernels.base import Gram
 from anydim.gp.likelihoods import Cavity, Channels, PerRow
-from anydim.gp.solvers.exact import ExactPosterior, LinearSystem, Solver
+from anydim.gp.scaling import extremes
+from anydim.gp.solvers.exact import ExactPosterior, LinearSystem
 from anydim.models.kernel_danp.hyperparameters import LEAST, NOISE, Hyperparameters
 from anydim.models.kernel_danp.sampling import Sample
 from anydim.models.kernel_danp.structure import Structure
@@ -29,8 +29,6 @@ class Observations:
     views: Views
     mask: Bool[Tensor, "batch rows"]
     structure: Structure
-    #: The least and greatest z, among the rows of other tiles too.
-    ends: tuple[Tensor, Tensor]
     #: Each row's known deviation in the view's units; NaN where it is to be learned.
     known_noise: PerRow | None = None
 
@@ -42,6 +40,11 @@ class Observations:
     @cached_property
     def z(self) -> PerRow:
         return torch.linalg.vecdot(self.views.likelihood.y, self.views.direction)
+
+    @cached_property
+    def ends(self) -> tuple[Tensor, Tensor]:
+        """The least and greatest z."""
+        return extremes(self.z, self.mask)
 
     @cached_property
     def all_noise_known(self) -> Bool[Tensor, " batch"]:
@@ -71,15 +74,12 @@ class Estimate(NamedTuple):
     novelty: PerRow
     #: log(1 + the context's rows with the same inputs), if it has replicates at all.
     replicates: PerRow
-    #: What the other tiles, if there are any, predict for each class's centred indicator.
-    trend: Tensor
 
 
 class SiteGP:
     """A GP before its solve, whose likelihood is replaced by the Gaussian sites of `cavity`.
 
-    It holds the matrices that a `FittedGP` does not need, so it is short-lived. `gram` is the
-    kernel on the context, if that has been computed already.
+    It holds the matrices that a `FittedGP` does not need, so it is short-lived.
     """
 
     def __init__(
@@ -88,7 +88,6 @@ class SiteGP:
         hyper: Hyperparameters,
         cavity: Cavity,
         jitter: float = JITTER,
-        gram: Gram | None = None,
     ) -> None:
         hyper = data.with_known_noise(hyper)
         base = (2 * hyper.task[:, NOISE, None]).exp()
@@ -99,21 +98,21 @@ class SiteGP:
             row_noise = row_noise.where(data.known_noise.isnan(), known + 1e-9)
 
         kernel = hyper.kernel(data.structure, data.pairs.categorical)
-        gram, sites = gram or kernel(data.pairs), data.views.likelihood.sites(row_noise, cavity)
+        gram, sites = kernel(data.pairs), data.views.likelihood.sites(row_noise, cavity)
         floor = jitter * masked_mean(gram.variance.expand_as(data.mask), data.mask, 1, keepdim=True)
         sites = sites._replace(variance=sites.variance + floor)
-        self.data, self.hyper, self.cavity, self.gram = data, hyper, cavity, gram
+        self.data, self.hyper, self.gram = data, hyper, gram
         self.system = LinearSystem(kernel, data.pairs, gram, sites, data.mask)
         self._noises = base + floor, row_noise + floor, floor
 
-    def solve(self, solver: Solver = ExactPosterior) -> "FittedGP":
+    def solve(self) -> "FittedGP":
         # A copy of the pairs has none of their cached matrices.
         data = replace(self.data, pairs=replace(self.data.pairs))
-        return FittedGP(data, self.hyper, *self._noises, solver(self.system))
+        return FittedGP(data, self.hyper, *self._noises, ExactPosterior(self.system))
 
-    def solve_tile(self, rows: Sample, solver: Solver = ExactPosterior) -> "SolvedTile":
-        gp = self.solve(solver)
-        return SolvedTile(gp, gp.left_out(self.system), rows)
+    def solve_for_networks(self, rows: Sample) -> "Solution":
+        gp = self.solve()
+        return Solution(gp, gp.left_out(self.system), rows)
 
 
 @dataclass(frozen=True)
@@ -143,24 +142,24 @@ class FittedGP:
         others = self.mask[:, None] & ~torch.eye(self.mask.shape[1]).to(self.mask)
         novelty = self._new_levels(pairs, others)[1] / self.posterior.leave_one_out[1]
         nearness = gram.distances.squared, others, novelty, self._replicates(pairs, others)
-        return Estimate(*self.posterior.cavity, gram.matrix, *nearness, self.posterior.trend)
+        return Estimate(*self.posterior.cavity, gram.matrix, *nearness)
 
     def at(self, queries: Inputs) -> Estimate:
         pairs, visible = replace(self.data.pairs, a=queries), self.mask[:, None]
-        mean, variance, gram, trend = self.posterior.predict(pairs)
+        mean, variance, gram = self.posterior.predict(pairs)
         assert gram.distances is not None
         excess, owed = self._new_levels(pairs, visible)
         variance = variance + excess.sum(-1)
         novelty = owed / (variance + self.noise)
         nearness = gram.distances.squared, visible, novelty, self._replicates(pairs, visible)
-        return Estimate(mean, variance, gram.matrix, *nearness, trend)
+        return Estimate(mean, variance, gram.matrix, *nearness)
 
     def covariance(self, queries: Inputs, estimate: Estimate, rows: slice) -> Tensor:
         """The function's posterior covariance between some of the queries and all of them."""
         some = Inputs(*(part[:, rows] for part in queries))
         pairs, posterior = replace(self.data.pairs, a=some, b=queries), self.posterior
         explained = posterior.solve(estimate.covariance[:, rows].mT).mT @ estimate.covariance.mT
-        covariance = posterior.prior_covariance(pairs) - explained
+        covariance = posterior.kernel(pairs).matrix - explained
         if pairs.categorical.any():
             excess = self._new_levels(replace(self.data.pairs, a=some), self.mask[:, None])[0]
             levels = pairs.same_level
@@ -207,8 +206,8 @@ class FittedGP:
         return found, expected
 
 
-class SolvedTile(NamedTuple):
-    """The GP on some `rows` of a context. A small context is a single tile."""
+class Solution(NamedTuple):
+    """The GP on the pilot's `rows`, with its leave-one-out estimates of them."""
 
     gp: FittedGP
     left_out: Estimate

@@ -47,11 +47,15 @@ class Hyperparameters(NamedTuple):
         values = *self.columns.exp().unbind(-1), *self.task.exp().unbind(-1)
         return dict(zip(PER_COLUMN + PER_TASK, values, strict=True))
 
+    @property
+    def blend(self) -> Float[Tensor, "batch columns 3"]:
+        """The weights of each column's plain, log-like and rank transforms."""
+        return F.pad(self.columns[..., _BLEND], (1, 0)).softmax(-1)
+
     def kernel(self, structure: Structure, categorical: Tensor) -> Kernel:
         named = self.named_values
-        blend = F.pad(self.columns[..., _BLEND], (1, 0)).softmax(-1)
         shapes = named["matern"], named["exponential"], named["squared_exponential"]
-        kernel = Stationary(named["inverse_length"], blend, *shapes) + Additive(
+        kernel = Stationary(named["inverse_length"], self.blend, *shapes) + Additive(
             named["linear"], named["log_linear"], named["coarse"], named["fine"]
         )
         if categorical.any():

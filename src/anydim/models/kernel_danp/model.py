@@ -1,6 +1,5 @@
 """The default model: propose hyperparameters, fit them, solve the GP, and refine its prediction."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -14,25 +13,25 @@ from anydim.core.patchwork import Patch, patched
 from anydim.core.predictive import Predictive
 from anydim.core.process import Draws, NeuralProcess, Query
 from anydim.core.task import Points, Task
-from anydim.models.kernel_danp import plan
 from anydim.models.kernel_danp.context import Context, prepare
-from anydim.models.kernel_danp.dependence import dependence
-from anydim.models.kernel_danp.fitted import Estimate, FittedGP, SiteGP, SolvedTile
+from anydim.models.kernel_danp.dependence import between_outputs, between_rows, over_views
+from anydim.models.kernel_danp.fitted import Estimate, FittedGP, SiteGP, Solution
+from anydim.models.kernel_danp.large.batch import large_experts, merged
+from anydim.models.kernel_danp.large.expert import LargeExpert
 from anydim.models.kernel_danp.networks.class_head import ClassEncoding, ClassHead
 from anydim.models.kernel_danp.networks.gate import Gate
 from anydim.models.kernel_danp.networks.hypernetwork import HyperparameterNetwork, Proposal
 from anydim.models.kernel_danp.networks.refiner import Refiner, RefinerEncoding
-from anydim.models.kernel_danp.polish import polished
-from anydim.models.kernel_danp.sampling import Sample, positions
+from anydim.models.kernel_danp.sampling import Sample
 from anydim.models.kernel_danp.targets.base import Answer, Components, Options, Target
-from anydim.models.kernel_danp.tiles import Tiles
 from anydim.models.kernel_danp.views import VIEWS
 
 
 class Expert(NamedTuple):
-    """One tile's GP with the networks' encodings of it: all that answers the tile's queries."""
+    """The pilot's GP with the networks' encodings of it, which answers for a small context."""
 
     gp: FittedGP
+    rows: Sample
     log_weight: Tensor  # of each view
     refiner: RefinerEncoding | None
     classes: ClassEncoding | None
@@ -40,14 +39,15 @@ class Expert(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelState:
-    """The model conditioned on a context. A small context has one expert and no `tiles`."""
+    """The model conditioned on a context. Its batch has an entry for each task and output."""
 
     points: Points
     noise: Tensor | None
     context: Context
-    proposal: Proposal
-    tiles: Tiles | None
-    experts: list[Expert]
+    #: For the entries of few rows, if there are any.
+    expert: Expert | None
+    #: For each of the others, by its place in the batch.
+    large: dict[int, LargeExpert]
 
     @property
     def outliers(self) -> Tensor:
@@ -110,34 +110,26 @@ class KernelDANP(NeuralProcess[KernelState]):
         noise = None if noise is None else noise.double().expand_as(points.y)
         options = self.atoms, self.structure, self.reach, self.drop_typos, self.min_std, training
         context, pilot = prepare(points, noise, Options(*options))
-        ranking, network, tiles = context.ranking, self.hypernetwork, None
-        solved: Iterable[SolvedTile]
-        with torch.set_grad_enabled(torch.is_grad_enabled() and ranking is None):
-            # Propose: the network chooses hyperparameters from the pilot's rows.
-            proposal = network(context, pilot)
-            if ranking is None:
-                # Solve: the pilot is the whole context, so one exact solve is enough.
-                gp = SiteGP(pilot.data, proposal.hyper, proposal.cavity, pilot.data.jitter)
-                solved = [gp.solve_tile(Sample.whole(context.target.mask))]
-            else:
-                # Fit: gradient steps on all the rows improve the proposal.
-                hyper = polished(context, ranking, network, proposal)
-                # Solve: the rows are cut into tiles that share one posterior.
-                tiles = Tiles(context, ranking, hyper, network, proposal)
-                solved = map(tiles.solve, range(tiles.kept))
-            # Refine: the other networks read each tile's leave-one-out residuals.
-            experts = [self._refine(context.target, proposal, tile) for tile in solved]
-        return KernelState(points, noise, context, proposal, tiles, experts)
+        # Propose: the network chooses hyperparameters from the pilot's rows.
+        proposal = self.hypernetwork(context, pilot)
+        # Fit: an entry with more rows than the pilot learns a richer kernel, and is solved with it.
+        large, expert = large_experts(context, proposal.hyper), None
+        if len(large) < len(context.x):
+            # Solve: for the others the pilot is the whole context.
+            gp = SiteGP(pilot.data, proposal.hyper, proposal.cavity, pilot.data.jitter)
+            # Refine: the other networks read the leave-one-out residuals.
+            expert = self._refine(context.target, proposal, gp.solve_for_networks(pilot.rows))
+        return KernelState(points, noise, context, expert, large)
 
-    def _refine(self, target: Target, proposal: Proposal, tile: SolvedTile) -> Expert:
-        log_weight, refiner, classes = torch.zeros_like(tile.gp.noise[:, 0]), None, None
+    def _refine(self, target: Target, proposal: Proposal, solution: Solution) -> Expert:
+        log_weight, refiner, classes = torch.zeros_like(solution.gp.noise[:, 0]), None, None
         if target.continuous is not None:
-            log_weight = self.gate(proposal, tile, target.continuous)
+            log_weight = self.gate(proposal, solution, target.continuous)
             atoms = target.continuous.atoms
-            refiner = self.decoder.encode(proposal, tile, log_weight, atoms, self.structure)
+            refiner = self.decoder.encode(proposal, solution, log_weight, atoms, self.structure)
         if target.discrete is not None:
-            classes = self.masses.encode(proposal, tile, target.discrete, target.originals)
-        return Expert(tile.gp, log_weight, refiner, classes)
+            classes = self.masses.encode(proposal, solution, target.discrete, target.originals)
+        return Expert(solution.gp, solution.rows, log_weight, refiner, classes)
 
     def decode(self, state: KernelState, query: Query) -> Predictive:
         predictive = self._predict(state, query.x, query)
@@ -154,7 +146,7 @@ class KernelDANP(NeuralProcess[KernelState]):
     def loss(self, task: Task, generator: Generator | None = None) -> Tensor:
         points, truth = self.split(task)
         state = self._condition(points, task.noise, training=True)
-        context, (expert,) = state.context, state.experts
+        context, expert = state.context, cast(Expert, state.expert)
         x = truth.x.double().repeat_interleave(context.outputs, 0)
         answer, estimate = self._answer(context, expert, x, task.noise_free)
         return context.target.loss(answer, expert.gp, estimate, truth, task.noise_free)
@@ -162,34 +154,15 @@ class KernelDANP(NeuralProcess[KernelState]):
     def _predict(self, state: KernelState, x: Tensor, query: Query) -> Predictive:
         context, noise_free = state.context, query.noise_free
         x = x.double().repeat_interleave(context.outputs, 0)
-        if state.tiles is None:
-            answer = self._answer(context, state.experts[0], x, noise_free)[0]
-        else:
-            pieces, answers = [], []
-            for expert, places in self._route(state, x):
-                for piece in map(Sample, *(part.split(plan.QUERIES_AT_ONCE, 1) for part in places)):
-                    pieces.append(piece)
-                    answers.append(self._answer(context, expert, piece.of(x), noise_free)[0])
-            answer = _joined(answers, positions(pieces))
-        joint = partial(self._dependence, state, x, answer.function.logits, noise_free)
-        return context.target.predictive(answer, noise_free, joint if query.joint else None)
-
-    def _route(self, state: KernelState, x: Tensor) -> Iterator[tuple[Expert, Sample]]:
-        """Each expert with its queries. A tile that was not kept in memory is solved again."""
-        if state.tiles is None:
-            yield state.experts[0], Sample.whole(torch.ones_like(x[..., 0], dtype=torch.bool))
-            return
-        for number, places in state.tiles.route(x):
-            if number < len(state.experts):
-                yield state.experts[number], places
-            else:
-                tile = state.tiles.solve(number)
-                yield self._refine(state.context.target, state.proposal, tile), places
+        answers = {entry: large.answer(x[entry]) for entry, large in state.large.items()}
+        small = state.expert and self._answer(context, state.expert, x, noise_free)[0]
+        joint = partial(self._dependence, state, x, noise_free) if query.joint else None
+        return context.target.predictive(merged(small, answers), noise_free, joint)
 
     def _answer(
         self, context: Context, expert: Expert, x: Tensor, noise_free: bool
     ) -> tuple[Answer, Estimate]:
-        (gp, log_weight, refiner, classes), continuous = expert, context.target.continuous
+        (gp, _, log_weight, refiner, classes), continuous = expert, context.target.continuous
         inputs = context.read(x)
         estimate = gp.at(inputs)
         function = measurement = Components.of(estimate, 0, log_weight)
@@ -203,12 +176,19 @@ class KernelDANP(NeuralProcess[KernelState]):
             measurement = continuous.unless_noise_is_known(refined, gp, estimate, log_weight)
         return Answer(function, measurement, log_masses), estimate
 
-    def _dependence(
-        self, state: KernelState, x: Tensor, logits: Tensor, noise_free: bool
-    ) -> tuple[Tensor, Tensor]:
-        context, routed = state.context, self._route(state, x)
-        tiles = ((expert.gp, context.read(places.of(x)), places) for expert, places in routed)
-        return dependence(tiles, logits, noise_free, context.outputs)
+    def _dependence(self, state: KernelState, x: Tensor, noise_free: bool) -> tuple[Tensor, Tensor]:
+        context, scores = state.context, x.new_zeros(state.context.x.shape[:2])
+        rows = x.new_empty(len(x), x.shape[1], x.shape[1])
+        if state.expert is not None:
+            gp, pilot, log_weight, *_ = state.expert
+            rows = between_rows(gp, context.read(x), log_weight, noise_free)
+            own = over_views(gp.scores.clamp(-3, 3)[..., None], log_weight)[..., 0]
+            scores = scores.scatter_add(1, pilot.rows, own)
+        for entry, large in state.large.items():
+            rows[entry] = large.correlation(x[entry], noise_free)
+            scores[entry, large.order] = large.scores.clamp(-3, 3)
+        by_task = -1, context.outputs
+        return rows.unflatten(0, by_task), between_outputs(scores.unflatten(0, by_task))
 
     def _given(self, measured: Tensor, state: KernelState, query: Query, known: Tensor) -> Patch:
         """Predict the other outputs where just these are known, by a fit with these as inputs."""
@@ -225,10 +205,3 @@ class KernelDANP(NeuralProcess[KernelState]):
         x = torch.cat([query.x, known[..., measured]], -1)[:, points]
         predictive = self._predict(self._condition(context, noise), x, query)
         return Patch(cast(Inflated, predictive), points, outputs, applies[:, points])
-
-
-def _joined(parts: list[Any], order: Sample) -> Any:
-    """Concatenate tensors, or named tuples of them, along the queries, and put those in order."""
-    if isinstance(parts[0], tuple):
-        return type(parts[0])(*(_joined(list(each), order) for each in zip(*parts, strict=True)))
-    return order.repeat(len(parts[0]) // len(order.rows)).of(torch.cat(parts, 1))

@@ -1,29 +1,46 @@
 """Every choice that the default model makes by the size of a context."""
 
-from anydim.models.kernel_danp.views import VIEWS
+from typing import NamedTuple
+
+from anydim.gp.solvers.tiled import Tiling
 
 #: The most rows that the networks look at together. They are trained on up to 400.
 MOST_UNSAMPLED = 512
 #: Of a larger context, the rows that the networks see, and those that give the columns' scales.
-PILOT_ROWS, ROWS_FOR_SCALES = 400, 4096
-#: The rows in one step of the gradient ascent, and those among which neighbours are sought.
-BLOCK_ROWS, NEIGHBOUR_POOL = 192, 20_000
-INDUCING_POINTS, QUERIES_AT_ONCE = 320, 256
+PILOT_ROWS, ROWS_FOR_SCALES = 256, 4096
+#: The steps of the kernel's fit, the rows in each, and those among which neighbours are sought.
+FITTING_STEPS, BLOCK_ROWS, NEIGHBOUR_POOL = 60, 256, 20_000
 #: In a wider table the search for a period is slow, and finds too many by chance.
 MOST_COLUMNS_FOR_CYCLES = 8
+#: Boosting grows a tree for each class in each round.
+MOST_CLASSES_FOR_TREES = 30
 
-_MOST_EXACT, _TILE_ROWS, _KEPT_BYTES = 640, 384, 700_000_000
-
-
-def ascent_steps(rows: int) -> int:
-    return min(max(rows // 64, 32), 48)
-
-
-def tile_rows(rows: int) -> int:
-    return _TILE_ROWS if rows > _MOST_EXACT else _MOST_EXACT
+_MOST_EXACT, _TILE_ROWS, _INDUCING_POINTS, _KEPT_BYTES = 1400, 448, 320, 1_400_000_000
+_ROWS_FOR_FIVE_FOLDS = 8000
 
 
-def tiles_kept(batch: int, columns: int) -> int:
-    """How many solved tiles stay in memory. The rest are solved again for each prediction."""
-    floats = _TILE_ROWS * (_TILE_ROWS + INDUCING_POINTS + 27 * columns) + 2 * INDUCING_POINTS**2
-    return _KEPT_BYTES // (8 * VIEWS * batch * floats)
+class Boosting(NamedTuple):
+    folds: int
+    rounds: int
+    rate: float
+    leaves: int
+
+
+def tiling(rows: int, outputs: int) -> Tiling:
+    """One exact solve is quicker than a few tiles. All outputs share the memory for tiles."""
+    if rows <= _MOST_EXACT:
+        return Tiling(rows, 0, rows)
+    kept = _KEPT_BYTES // (8 * (_TILE_ROWS + _INDUCING_POINTS) * outputs)
+    return Tiling(_TILE_ROWS, _INDUCING_POINTS, kept)
+
+
+def boosting(rows: int) -> Boosting:
+    """Many rows gain little from more folds and smaller steps, which cost much."""
+    if rows <= _ROWS_FOR_FIVE_FOLDS:
+        return Boosting(5, 400, 0.1, 16)
+    return Boosting(3, 300, 0.15, 24)
+
+
+def pooled_rows(width: int) -> int:
+    """The rows that a head is fitted to, where each has `width` values."""
+    return max(1000, 40_000 // (width + 2))

@@ -68,9 +68,14 @@ class Ranking(NamedTuple):
         step = ((self.size - 1).double() / (len(places) - 1)).clamp(min=1)
         return Sample(self.order.gather(1, (places * step).round().long()), places < self.size)
 
-    def random(self, size: int, seed: int = 0) -> Sample:
+    def shuffled(self, entry: int) -> Tensor:
+        """One entry's rows that are not masked, in a random order."""
+        ranks = torch.randperm(int(self.size[entry]), generator=seeded(0))
+        return self.order[entry, ranks.to(self.order.device)]
+
+    def random(self, size: int) -> Sample:
         places = torch.arange(self.order.shape[1])
-        keys = torch.rand(len(places), generator=seeded(seed)).to(self.order.device)
+        keys = torch.rand(len(places), generator=seeded(0)).to(self.order.device)
         keys, ranks = keys.where(places.to(self.order) < self.size, 2).topk(
             min(size, len(places)), largest=False
         )
@@ -104,13 +109,11 @@ class ContextRows(NamedTuple):
             transform = InputTransform(x, mask, categorical)
         else:
             ranking = Ranking.of(x, y, mask, categorical)
-            some, pilot = ranking.random(plan.ROWS_FOR_SCALES), ranking.spread(plan.PILOT_ROWS)
+            # An entry with few rows keeps them all, whatever else is in the batch.
+            few = int((ranking.size * (ranking.size <= plan.MOST_UNSAMPLED)).max())
+            some, pilot = (
+                ranking.random(plan.ROWS_FOR_SCALES),
+                ranking.spread(max(few, plan.PILOT_ROWS)),
+            )
             transform = InputTransform(some.of(x), some.valid, categorical)
         return cls(x, y, mask, outputs, transform, ranking, pilot, transform(pilot.of(x)))
-
-
-def positions(pieces: list[Sample]) -> Sample:
-    """The indices that restore the rows' order after `pieces`, which partition them, are joined."""
-    rows, valid = (torch.cat(parts, 1) for parts in zip(*pieces, strict=True))
-    places = rows.where(valid, rows.shape[1]).argsort(1)[:, : int(valid[0].sum())]
-    return Sample(places, torch.ones_like(places) > 0)

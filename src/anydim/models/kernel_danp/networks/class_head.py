@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from anydim.core.masking import masked_mean
 from anydim.layers.mlp import mlp
-from anydim.models.kernel_danp.fitted import Estimate, FittedGP, SolvedTile
+from anydim.models.kernel_danp.fitted import Estimate, FittedGP, Solution
 from anydim.models.kernel_danp.networks.hypernetwork import Proposal
 from anydim.models.kernel_danp.targets.base import IMPOSSIBLE, Discrete, cell_scores, log_cell_mass
 from anydim.models.kernel_danp.views import VIEWS, each_view
@@ -22,7 +22,7 @@ _FEATURES, _FACTS = 2 * len(_OPINIONS) + 7, 13
 
 
 class ClassEncoding(NamedTuple):
-    classes: Discrete  # with the members of one tile
+    classes: Discrete  # with the pilot's members
     weights: Tensor  # K⁻¹ times the centred indicators
     tokens: Tensor
 
@@ -47,15 +47,15 @@ class ClassHead(nn.Module):
         self.weigh.bias.data.copy_(F.pad(_OPINIONS, (0, 1)))
 
     def encode(
-        self, proposal: Proposal, tile: SolvedTile, classes: Discrete, originals: Tensor
+        self, proposal: Proposal, solution: Solution, classes: Discrete, originals: Tensor
     ) -> ClassEncoding:
         """`originals` marks the context's rows that are no exact copy of an earlier one."""
-        gp, estimate, some = tile
+        gp, estimate, some = solution
         classes = classes._replace(members=some.of(classes.members) * some.valid[..., None])
         members, shares, possible, kinds = classes
         count = members.sum(1)
         rows = count.sum(1, keepdim=True).clamp(min=1)
-        centred = (members - (shares + estimate.trend[::VIEWS])) * gp.mask[::VIEWS, :, None]
+        centred = (members - shares) * gp.mask[::VIEWS, :, None]
         whitener = gp.posterior.whitener[::VIEWS]
         weights = whitener.mT @ (whitener @ centred)
 
@@ -82,7 +82,7 @@ class ClassHead(nn.Module):
         self, gp: FittedGP, encoding: ClassEncoding, estimate: Estimate
     ) -> Float[Tensor, "batch queries classes"]:
         """Log probabilities."""
-        regressed = encoding.classes.shares + estimate.trend[::VIEWS]
+        regressed = encoding.classes.shares
         regressed = regressed + estimate.covariance[::VIEWS] @ encoding.weights
         features = _features(gp, encoding.classes, estimate, regressed).to(encoding.tokens)
         opinions, barred = 3 * features[..., : len(_OPINIONS)], ~encoding.classes.possible[:, None]

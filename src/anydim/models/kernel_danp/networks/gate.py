@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from anydim.core.masking import masked_mean, masked_sum
 from anydim.gp.scaling import extremes
 from anydim.layers.mlp import mlp
-from anydim.models.kernel_danp.fitted import SolvedTile
+from anydim.models.kernel_danp.fitted import Solution
 from anydim.models.kernel_danp.networks.hypernetwork import Proposal
 from anydim.models.kernel_danp.targets.base import Continuous
 from anydim.models.kernel_danp.views import VIEWS
@@ -19,8 +19,8 @@ class Gate(nn.Module):
         super().__init__()
         self.network = mlp(width + 3, width, 1, activation=nn.SiLU)
 
-    def forward(self, proposal: Proposal, tile: SolvedTile, continuous: Continuous) -> Tensor:
-        merits = _merits(tile, continuous).detach().unflatten(0, (-1, VIEWS))
+    def forward(self, proposal: Proposal, solution: Solution, continuous: Continuous) -> Tensor:
+        merits = _merits(solution, continuous).detach().unflatten(0, (-1, VIEWS))
         merits = (merits - merits.mean(1, keepdim=True)).flatten(0, 1)
         task = proposal.task
         learned = self.network(torch.cat([task, merits.asinh().to(task)], -1))[:, 0]
@@ -28,12 +28,12 @@ class Gate(nn.Module):
         return (learned + 0.2 * merits[:, 0]).unflatten(0, (-1, VIEWS)).log_softmax(-1).flatten()
 
 
-def _merits(tile: SolvedTile, continuous: Continuous) -> Tensor:
+def _merits(solution: Solution, continuous: Continuous) -> Tensor:
     """Each view's leave-one-out log score, marginal likelihood and leave-one-out absolute error.
 
     A density cannot be compared with a probability, so the first two omit the censored rows.
     """
-    gp, log_slope = tile.gp, tile.rows.repeat(VIEWS).of(continuous.log_slope)
+    gp, log_slope = solution.gp, solution.rows.repeat(VIEWS).of(continuous.log_slope)
     posterior, transform, z = gp.posterior, continuous.transform, gp.data.z
     discrete = gp.data.views.discrete
     student = -3 * (gp.scores.square() / 5).log1p() - 0.5 * posterior.leave_one_out[1].log()

@@ -22,7 +22,7 @@ from anydim.models.kernel_danp.hyperparameters import (
 from anydim.models.kernel_danp.networks import diagnostics
 from anydim.models.kernel_danp.views import VIEWS
 
-_ROW_WIDTH, _ROUNDS_PER_SOLVE = 16, 2
+_ROW_WIDTH = 16
 _FIRST_VARIANCE = 0.7  # of the function, before any row has been seen
 
 
@@ -33,8 +33,6 @@ class Proposal(NamedTuple):
     cavity: Cavity
     task: Float[Tensor, "batch width"]
     columns: Float[Tensor, "batch columns width"]
-    #: For each round, the summary of the task on which the rows' noise steps are conditioned.
-    briefs: list[Tensor]
 
 
 class HyperparameterNetwork(nn.Module):
@@ -67,13 +65,13 @@ class HyperparameterNetwork(nn.Module):
                 parameter.data.mul_(0.02)
 
     def forward(self, context: Context, pilot: Pilot) -> Proposal:
-        (data, hyper), outputs, like = pilot, context.outputs, self.round_code
+        (data, hyper, _), outputs, like = pilot, context.outputs, self.round_code
         columns, task = (p.to(like) for p in diagnostics.describe(data, context.target.continuous))
         description = torch.cat(
             [self.describe_task(task)[:, None], self.describe_column(columns)], 1
         )
 
-        cavity, tokens, briefs = _first_cavity(data), torch.zeros_like(description), []
+        cavity, tokens = _first_cavity(data), torch.zeros_like(description)
         for code in self.round_code:
             with torch.no_grad():
                 unsolved = SiteGP(data, hyper, cavity)
@@ -86,28 +84,12 @@ class HyperparameterNetwork(nn.Module):
                 tokens = tokens + self.share(_mean_of_other_outputs(tokens, outputs))
             tokens = self.norm(self.transformer(tokens))
 
-            briefs.append(self.brief_rows(tokens[:, :1]))
             hyper = Hyperparameters(
                 (hyper.columns + self.step_column(tokens[:, 1:])).clamp(LEAST, MOST),
                 (hyper.task + self.step_task(tokens[:, 0])).clamp(LEAST, MOST),
-                self._row_noise(hyper.rows, rows, briefs[-1], data.mask),
+                self._row_noise(hyper.rows, rows, self.brief_rows(tokens[:, :1]), data.mask),
             )
-        return Proposal(data.with_known_noise(hyper), cavity, tokens[:, 0], tokens[:, 1:], briefs)
-
-    def infer_sites(self, proposal: Proposal, data: Observations, hyper: Hyperparameters) -> SiteGP:
-        """Repeat the rounds on other rows, stepping only each row's noise and site."""
-        cavity, gram = _first_cavity(data), None
-        hyper = hyper._replace(rows=torch.zeros_like(data.z))
-        for first in range(0, self.rounds, _ROUNDS_PER_SOLVE):
-            unsolved = SiteGP(data, hyper, cavity, gram=gram)
-            gp, gram = unsolved.solve(), unsolved.gram
-            cavity, rows = (
-                gp.posterior.cavity,
-                diagnostics.residuals(gp, gram)[1].to(self.round_code),
-            )
-            for brief in proposal.briefs[first : first + _ROUNDS_PER_SOLVE]:
-                hyper = hyper._replace(rows=self._row_noise(hyper.rows, rows, brief, data.mask))
-        return SiteGP(data, hyper, cavity, data.jitter, gram)
+        return Proposal(data.with_known_noise(hyper), cavity, tokens[:, 0], tokens[:, 1:])
 
     def _row_noise(self, noise: Tensor, rows: Tensor, brief: Tensor, mask: Tensor) -> Tensor:
         step = self.step_row(self.read_row(rows) + brief)[..., 0]

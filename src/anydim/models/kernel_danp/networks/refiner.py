@@ -11,7 +11,7 @@ from anydim.gp.scaling import extremes
 from anydim.layers.aggregator import DimensionAggregator
 from anydim.layers.mlp import mlp
 from anydim.layers.transformer import Transformer
-from anydim.models.kernel_danp.fitted import Estimate, FittedGP, SolvedTile
+from anydim.models.kernel_danp.fitted import Estimate, FittedGP, Solution
 from anydim.models.kernel_danp.networks.hypernetwork import Proposal
 from anydim.models.kernel_danp.networks.noise import Branches, NoiseTrend, split_branches
 from anydim.models.kernel_danp.targets.atoms import Atoms
@@ -68,10 +68,10 @@ class Refiner(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), head)
 
     def encode(
-        self, proposal: Proposal, tile: SolvedTile, log_weight: Tensor, atoms: Atoms, vary: bool
+        self, proposal: Proposal, solution: Solution, log_weight: Tensor, atoms: Atoms, vary: bool
     ) -> RefinerEncoding:
         """With `vary`, the noise has a trend across the inputs."""
-        (gp, estimate, rows), like = tile, self.locality
+        (gp, estimate, rows), like = solution, self.locality
         branches, z, (low, high) = split_branches(gp), gp.data.z, gp.data.ends
         facts = torch.cat([log_weight[:, None].exp(), branches.spread[:, 0].log() + 0.5], -1)
         task = self.read_task(side_by_side(torch.cat([proposal.task, facts.to(like)], -1)[:, None]))

@@ -1,0 +1,135 @@
+"""One output of a large context: fit the kernel, solve the GP, grow the trees, and pool them."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from anydim.gp.features import FeatureMap, Features
+from anydim.gp.solvers.tiled import TiledPosterior, TiledSolver
+from anydim.models.kernel_danp import plan
+from anydim.models.kernel_danp.context import Context
+from anydim.models.kernel_danp.hyperparameters import Hyperparameters
+from anydim.models.kernel_danp.large.fitting import Problem, fit_kernel
+from anydim.models.kernel_danp.large.heads import Opinions, Outcome, outcome_of
+from anydim.models.kernel_danp.large.prior import prior_of
+from anydim.models.kernel_danp.large.tree_inputs import TreeInputs
+from anydim.models.kernel_danp.large.trees import Trees
+from anydim.models.kernel_danp.targets.base import Answer
+
+_JITTER, _CHANCE = 1e-9, 3.0
+_HUBER = 3.0  # median absolute residuals, which is two deviations of a Gaussian
+_MOST_ENCODED = 4  # channels that a category's levels are encoded by
+
+
+class LargeExpert:
+    """`entry` is the output's place in the context's batch, and `hyper` the network's proposal.
+
+    Rows and columns are put in an order of their own first, so the one they came in is irrelevant.
+    `tick` is told of each further share of the work that is done.
+    """
+
+    def __init__(
+        self, context: Context, hyper: Hyperparameters, entry: int, tick: Callable[[float], None]
+    ) -> None:
+        assert context.ranking is not None
+        self.order = order = context.ranking.shuffled(entry)
+        self.columns = _column_order(context.x[entry, order], context.transform.categorical)
+        x = context.x[entry, order][:, self.columns]
+        categorical = context.transform.categorical[self.columns]
+        hints, start, noise = prior_of(context, hyper, entry, self.columns)
+        self.features = FeatureMap(x, x[: plan.ROWS_FOR_SCALES], categorical, hints)
+        rows, outcome = self.features(x), outcome_of(context.target, entry, order)
+
+        problem = Problem(rows, outcome.fitted, outcome.labels, outcome.known_noise)
+        kernel, noise = fit_kernel(problem, self.features, start, noise, _part(tick, 0.2))
+
+        floor = _JITTER * kernel.variance(kernel.embed(rows.take(slice(plan.BLOCK_ROWS)))).mean()
+        self.noise = noise.where(outcome.new_noise.isnan(), outcome.new_noise) + floor
+        noises = noise.where(outcome.known_noise.isnan(), outcome.known_noise) + floor
+        tiling = plan.tiling(len(x), len(context.x))
+        self.solver = TiledSolver(kernel, rows, noises, tiling, _part(tick, 0.4))
+        self.posterior = self.solver.solve(outcome.channels)
+        residual, total = outcome.channels - self.posterior.left_out, self.solver.left_out_variance
+        #: The left-out residuals in their deviations, for the rows in `order`.
+        self.scores = residual[:, 0] / total.sqrt()
+        learned = outcome.known_noise.isnan().all()
+        if outcome.labels is None and learned:
+            self.posterior = _with_robust_channel(self.solver, self.posterior, outcome, self.scores)
+
+        # A known noise asks for the GP alone, whose intervals can close at the data.
+        self.trees = (
+            _trees(x, categorical, outcome, residual, _part(tick, 0.4)) if learned else None
+        )
+        trees = None if self.trees is None else x.new_tensor(self.trees.left_out)
+        left_out = Opinions(
+            self.posterior.left_out, total - noises, noises, trees, _covariates(rows)
+        )
+        self.head = outcome.head(left_out)
+
+    def answer(self, x: Tensor) -> Answer:
+        x = x[:, self.columns]
+        rows = self.features(x)
+        mean, variance = self.solver.predict(self.posterior, rows)
+        trees = None if self.trees is None else x.new_tensor(self.trees(x.detach().cpu().numpy()))
+        return self.head(Opinions(mean, variance, self.noise, trees, _covariates(rows)))
+
+    def correlation(self, x: Tensor, noise_free: bool) -> Tensor:
+        covariance = self.solver.covariance(self.features(x[:, self.columns]))
+        std = (covariance.diagonal().clamp(min=1e-300) + (0 if noise_free else self.noise)).sqrt()
+        return (covariance / std / std[:, None]).clamp(-1, 1).fill_diagonal_(1)
+
+
+def _part(tick: Callable[[float], None], share: float) -> Callable[[float], None]:
+    return lambda done: tick(share * done)
+
+
+def _column_order(x: Tensor, categorical: Tensor) -> Tensor:
+    """By a signature of which rows rise above, or equal, the one before. Units do not change it."""
+    x = x[: plan.ROWS_FOR_SCALES].nan_to_num(-torch.inf)
+    marks = torch.where(categorical, x[1:] == x[:-1], x[1:] > x[:-1])
+    return (torch.arange(1, len(x)).to(x).square() @ marks.to(x)).argsort(stable=True)
+
+
+def _with_robust_channel(
+    solver: TiledSolver, posterior: TiledPosterior, outcome: Outcome, scores: Tensor
+) -> TiledPosterior:
+    """Adds a fit to values whose residuals are held within Huber's limit, for heavy tails.
+
+    If the inputs predict which rows are held, these are signal. They would also hand their
+    neighbours' values back to them, and so spoil the left-out predictions.
+    """
+    limit = _HUBER * scores.abs().median()
+    excess = (scores - scores.clamp(-limit, limit)) * solver.left_out_variance.sqrt()
+    held = (excess != 0).to(excess)
+    channels = torch.stack([outcome.fitted[:, 0] - excess, held], 1)
+    robust = solver.solve(channels + torch.stack([excess.mean(), -held.mean()]))
+    clustering = torch.stack([held, robust.left_out[:, 1]]).corrcoef()[0, 1]
+    if not clustering < _CHANCE / len(held) ** 0.5:
+        return posterior
+    parts = zip(posterior, robust, strict=True)
+    return TiledPosterior(*(torch.cat([old, new[:, :1]], 1) for old, new in parts))
+
+
+def _trees(
+    x: Tensor,
+    categorical: Tensor,
+    outcome: Outcome,
+    residual: Tensor,
+    tick: Callable[[float], None],
+) -> Trees | None:
+    classes = 0 if outcome.labels is None else max(outcome.fitted.shape[1], 2)
+    if classes > plan.MOST_CLASSES_FOR_TREES:
+        return None
+    varied = outcome.fitted.var(0).round(decimals=9).argsort(descending=True, stable=True)
+    some = varied[:_MOST_ENCODED] if classes else [0]
+    y, residual = outcome.fitted[:, some], residual[:, some]
+    inputs = TreeInputs(*(part.cpu().numpy() for part in (x, categorical, y, residual)))
+    target = y[:, 0] if outcome.labels is None else outcome.labels
+    return Trees(inputs, target.cpu().numpy(), classes, tick)
+
+
+def _covariates(rows: Features) -> Tensor:
+    """Bounded features of the inputs, along which the residuals' size may change."""
+    numbers = 2 * (rows.numbers / 2).tanh()
+    return torch.cat([numbers, 0.5 * numbers.square() - 0.5, rows.codes], 1)

@@ -1,0 +1,148 @@
+"""Fitting the kernel to a table: Adam on the leave-one-out loss of blocks of rows.
+
+The marginal likelihood of a misspecified GP does not choose what predicts best, least of all for
+classes, so it gets only a small weight. The prior is a Gaussian around the network's proposal. Its
+weight is fixed while that of the rows grows, so a small table moves the kernel little.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.optim.adam import adam
+
+from anydim.core.random import seeded
+from anydim.gp.features import FeatureMap, Features
+from anydim.gp.kernels.learned import LearnedKernel, Parameters, Start, first_parameters
+from anydim.models.kernel_danp import plan
+
+_RATE = 0.15
+_ADAM: dict[str, Any] = {
+    "beta1": 0.8,
+    "beta2": 0.95,
+    "eps": 1e-6,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+    "foreach": True,
+}
+#: For each of `Parameters`, the prior's precision above zero and below it. A step that switches
+#: something off cannot overfit, so it costs little.
+_PRIOR = {
+    "slopes": (4, 4),
+    "codes": (4, 4),
+    "columns": (4, 0.4),
+    "terms": (4, 0.4),
+    "directions": (32, 32),
+    "amplitudes": (1, 0.1),
+}
+#: Nats for each step of the short term's variances, which would otherwise mimic the noise.
+_COST_OF_ROUGHNESS = 1.0
+_LIKELIHOOD_WEIGHT, _LEAST_ENTROPY = 0.3, 0.03
+#: The least noise in a block, as a share of the prior's variance.
+_JITTER = 1e-4
+_STEPS_PER_EMBEDDING = 10
+
+
+class Problem(NamedTuple):
+    rows: Features
+    #: Standardised channels. With `labels`, these are the classes' indicators.
+    z: Tensor
+    labels: Tensor | None
+    #: Each row's known noise variance; NaN where it is to be learned.
+    known_noise: Tensor
+
+
+def fit_kernel(
+    problem: Problem,
+    features: FeatureMap,
+    start: Start,
+    noise: Tensor,
+    tick: Callable[[float], None],
+) -> tuple[LearnedKernel, Tensor]:
+    """The kernel and the noise variance, from the proposed `start` and `noise`."""
+    generator, count = seeded(0), len(problem.z)
+    classes = 0 if problem.labels is None else max(problem.z.shape[1], 2)
+    first = *first_parameters(features, generator), noise.new_zeros(1), noise.new_zeros(2 + classes)
+    values = [part.float().requires_grad_() for part in first]
+    *steps, noise_step, link = values
+    moments, squares = ([torch.zeros_like(part) for part in values] for _ in range(2))
+    counters = [torch.zeros(()) for _ in values]
+    pool, total = problem.rows.take(slice(plan.NEIGHBOUR_POOL)), plan.FITTING_STEPS
+    for step in range(total):
+        kernel = LearnedKernel(features, start, Parameters(*steps))
+        if step % _STEPS_PER_EMBEDDING == 0:
+            with torch.no_grad():
+                points = kernel.embed(pool).short
+                norms = points.square().sum(1)
+        # Blocks of neighbours show the short lengths and the noise, and random blocks the rest.
+        if step % 2:
+            distances = norms - 2 * points @ points[step % len(points)]
+            block = distances.argsort(stable=True)[: plan.BLOCK_ROWS]
+        else:
+            block = torch.randperm(count, generator=generator)[: plan.BLOCK_ROWS].to(norms.device)
+        loss = _loss(problem, block, kernel, noise.to(link) * (1.5 * noise_step).exp(), link)
+        gradients = list(torch.autograd.grad(loss, values, materialize_grads=True))
+        tick(1 / total)
+        if not torch.stack([part.sum() for part in gradients]).isfinite().all():
+            continue  # rounding left this block's covariance indefinite
+        with torch.no_grad():
+            _add_prior(Parameters(*gradients[: len(steps)]), Parameters(*steps), count)
+            rate = _RATE * min(1, 1.5 * (1 - step / total))
+            # The function, because the first use of an optimiser class spends a second on imports.
+            adam(values, gradients, moments, squares, [], counters, lr=rate, **_ADAM)
+    fitted = Parameters(*(part.detach().double() for part in steps))
+    return LearnedKernel(features, start, fitted), noise * (1.5 * noise_step.detach()[0]).exp()
+
+
+def _add_prior(gradients: Parameters, steps: Parameters, rows: int) -> None:
+    for name, (above, below) in _PRIOR.items():
+        pull = F.leaky_relu(getattr(steps, name), below / above)
+        getattr(gradients, name).add_(pull, alpha=above / rows)
+    gradients.variances[1] += _COST_OF_ROUGHNESS / rows
+
+
+def _loss(
+    problem: Problem, block: Tensor, kernel: LearnedKernel, noise: Tensor, link: Tensor
+) -> Tensor:
+    """The log of the left-out error, so that a table with little noise pulls as hard as any."""
+    rows, z = kernel.embed(problem.rows.take(block)), problem.z[block].to(noise)
+    covariance, known = kernel(rows, rows), problem.known_noise[block].to(noise)
+    noise = noise.where(known.isnan(), known) + _JITTER * covariance.diagonal().mean().detach()
+    alpha, precision, log_det = _Solve.apply(covariance + noise.diag(), z)
+    residual = alpha / precision[:, None]
+    marginal = 0.5 * ((alpha * z).mean() + log_det / len(z))
+    if problem.labels is None:
+        return (
+            0.5 * (residual.square().mean(0) + 1e-12).log().mean() + _LIKELIHOOD_WEIGHT * marginal
+        )
+
+    mean, variance = z - residual, (1 / precision - noise).clamp(min=0)
+    mean = torch.cat([-mean, mean], 1) / 2**0.5 if z.shape[1] == 1 else mean
+    (gain, doubt), bias = (1.5 * link[:2]).exp(), 0.5 * link[2:]
+    shares = problem.labels.bincount(minlength=len(bias)) / len(problem.labels)
+    spread = ((shares * (1 - shares)).sum() / (len(shares) - 1)).sqrt()
+    logits = 3 * (gain * spread * mean / (1 + 0.3 * doubt * variance[:, None]).sqrt() + shares)
+    entropy = F.cross_entropy(logits + bias, problem.labels[block])
+    return (entropy + _LEAST_ENTROPY).log() + _LIKELIHOOD_WEIGHT * marginal
+
+
+class _Solve(torch.autograd.Function):
+    """K⁻¹z, the diagonal of K⁻¹ and log |K|. Their gradient takes one matrix product."""
+
+    @staticmethod
+    def forward(context: Any, covariance: Tensor, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        factor, failed = torch.linalg.cholesky_ex(covariance)
+        inverse = torch.cholesky_inverse(factor.fill_(torch.nan) if failed else factor).T
+        context.save_for_backward(inverse, alpha := inverse @ z)
+        return alpha, inverse.diagonal().clone(), 2 * factor.diagonal().log().sum()
+
+    @staticmethod
+    def backward(context: Any, *adjoints: Tensor) -> tuple[Tensor, None]:
+        (inverse, alpha), (of_alpha, of_diagonal, of_log_det) = context.saved_tensors, adjoints
+        pull = inverse @ of_alpha
+        result = (inverse * of_log_det).addmm_(inverse * of_diagonal, inverse, alpha=-1)
+        left, right = torch.cat([pull, alpha], 1), torch.cat([alpha, pull], 1)
+        return result.addmm_(left, right.T, alpha=-0.5), None

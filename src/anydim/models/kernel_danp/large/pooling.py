@@ -1,0 +1,100 @@
+"""Small models that are fitted to the predictions of left-out rows, and then read a query's.
+
+They do for a large context what the gate, the class head and the refiner do for a small one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.optimize import minimize
+from torch import Tensor
+
+from anydim.models.kernel_danp.targets.base import Components
+
+_ITERATIONS = 30
+#: The first offset, log scale and logit of each component of the residuals' density.
+_FIRST_SHAPE = ((0.0, -0.3, 0.3, 0.0), (-1.0, -0.2, -0.2, 0.7), (-0.5, 0.0, 0.0, -1.5))
+
+
+def stacking_weights(predictions: Tensor, y: Tensor) -> Tensor:
+    """The convex weights of (rows, members) `predictions` with about the least squared error."""
+    errors = predictions - y[:, None]
+    products = errors.T @ errors
+
+    def loss(logits: Tensor) -> Tensor:
+        weights = logits.softmax(0)
+        # A few rows rule the squared error, so each counts for a half.
+        return len(y) / 4 * (weights @ products @ weights + 1e-300).log() + logits @ logits
+
+    return _minimised(loss, torch.zeros_like(products[0]), len(y)).softmax(0)
+
+
+class OpinionPool:
+    """Log probabilities as a weighted sum of `opinions`, (rows, classes, k), and of a regression
+    for each class on `features`. The weights are pulled towards `first`."""
+
+    def __init__(
+        self, opinions: Tensor, features: Tensor, labels: Tensor, first: Tensor, pull: float
+    ) -> None:
+        self.first = first
+
+        def loss(steps: Tensor) -> Tensor:
+            self.steps = steps
+            shared, own = steps.tensor_split([len(first)])
+            misfit = F.nll_loss(self(opinions, features), labels, reduction="sum")
+            return misfit + pull * shared @ shared + 0.5 * own @ own
+
+        size = len(first) + (features.shape[1] + 1) * opinions.shape[1]
+        self.steps = _minimised(loss, first.new_zeros(size), len(labels))
+
+    def __call__(self, opinions: Tensor, features: Tensor) -> Tensor:
+        shared, own = self.steps.tensor_split([len(self.first)])
+        regressed = F.pad(features, (0, 1), value=1.0) @ own.view(-1, opinions.shape[1])
+        return (opinions @ (self.first + shared) + regressed).log_softmax(-1)
+
+
+class ResidualDensity:
+    """A Gaussian mixture with mean 0, whose log scale is `log_scale` plus a regression on
+    `features`. Where point masses take some rows, the rest's mean is a regression on `shifts`."""
+
+    def __init__(
+        self, residual: Tensor, log_scale: Tensor, features: Tensor, shifts: Tensor
+    ) -> None:
+        count = len(residual)
+        self.size = ((residual.square().sum() + 1e-18) / max(count, 1)).sqrt()
+        self.level = 0.5 * (((residual / log_scale.exp()).square().sum() + 1) / (count + 1)).log()
+        self.sizes = [3 * len(_FIRST_SHAPE[0]), 1, features.shape[1], shifts.shape[1]]
+
+        def loss(steps: Tensor) -> Tensor:
+            self.steps = steps
+            loc, scale, logits = self(log_scale, features, shifts)
+            each = logits - scale.log() - 0.5 * ((residual[:, None] - loc) / scale).square()
+            shape, _, slopes, shift = steps.split(self.sizes)
+            prior = 2 * shape @ shape + 20 * slopes @ slopes + 0.5 * shift @ shift
+            return prior - each.logsumexp(1).sum()
+
+        self.steps = _minimised(loss, residual.new_zeros(sum(self.sizes)), count)
+
+    def __call__(self, log_scale: Tensor, features: Tensor, shifts: Tensor) -> Components:
+        shape, level, slopes, shift = self.steps.split(self.sizes)
+        offsets, log_scales, logits = shape.new_tensor(_FIRST_SHAPE) + shape.view(3, -1)
+        trend = 6 * ((features @ slopes + level) / 6).tanh()
+        scale = (log_scale + self.level + trend).exp()[:, None]
+        offsets = offsets - offsets @ logits.softmax(0)
+        loc = self.size * (shifts @ shift)[:, None] + scale * offsets
+        return Components(loc, scale * log_scales.exp(), logits.log_softmax(0).expand_as(loc))
+
+
+def _minimised(loss: Callable[[Tensor], Tensor], start: Tensor, rows: int) -> Tensor:
+    def with_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        point = start.new_tensor(values).requires_grad_()
+        value = loss(point) / (rows + 1)
+        return value.item(), torch.autograd.grad(value, point)[0].cpu().numpy()
+
+    options = {"maxiter": _ITERATIONS, "ftol": 1e-7}
+    found = minimize(
+        with_gradient, start.cpu().numpy(), jac=True, method="L-BFGS-B", options=options
+    )
+    return start.new_tensor(found.x)
