@@ -8,7 +8,12 @@ import threadpoolctl
 import torch
 from scipy.stats import norm
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.impute import SimpleImputer
@@ -152,4 +157,23 @@ CLASS_PEERS = {
     "catboost": catboost_classes,
     "forest": random_forest,
     "logistic": logistic_regression,
+}
+
+
+def ridge_regression(X, y, Xq):
+    return RidgeCV(np.logspace(-3, 3, 13)).fit(X, y).predict(Xq)
+
+
+def boosted_numbers(X, y, Xq):
+    return HistGradientBoostingRegressor(random_state=0).fit(X, y).predict(Xq)
+
+
+def boosted_classes(X, y, Xq):
+    return HistGradientBoostingClassifier(random_state=0).fit(X, y).predict_proba(Xq)
+
+
+# By whether the target holds classes.
+CHEAP_PEERS = {
+    False: (ridge_regression, boosted_numbers),
+    True: (logistic_regression, boosted_classes),
 }
