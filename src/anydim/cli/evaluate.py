@@ -12,6 +12,8 @@ from anydim.cli.console import print_table, say
 from anydim.core.errors import AnydimError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from anydim.evaluation.result import Evaluation
 
 
@@ -46,11 +48,15 @@ def evaluate(
     force: options.Force = False,
     noise_column: options.NoiseColumn = None,
     jobs: options.Jobs = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that thresholds are about.")
+    ] = None,
 ) -> None:
     """Say how well a table can be predicted, by cross-validation.
 
-    Compares the model with a constant, a linear or logistic model and a random forest.
+    Compares the model with a constant, a linear or logistic model, a forest and boosting.
     """
+    from anydim.files.labels import fold
     from anydim.files.problem import Roles, read_problem
     from anydim.files.queries import check_for_numbers
     from anydim.files.table import Reading, read_table
@@ -74,6 +80,12 @@ def evaluate(
     check_for_numbers(
         problem, {"--bounds": bounds, "--noise": noise, "--noise-column": noise_column}
     )
+    # Of several targets, the class is that of those that have it.
+    having = [
+        t for t in problem.classes if fold(positive or "") in map(fold, problem.y[t].dropna())
+    ]
+    if positive and not problem.classes:
+        raise AnydimError("--positive is for a target of classes; see --categorical")
     say(problem.summary())
 
     from anydim.answers import split_targets
@@ -96,6 +108,7 @@ def evaluate(
             level=interval,
             seed=seed,
             noise=part.noise,
+            positive=positive if set(part.classes) & {*(having or problem.classes)} else None,
         )
         found |= dict.fromkeys(evaluation.targets, evaluation)
     found = {name: found[name] for name in problem.y.columns if name in found}
@@ -111,15 +124,24 @@ def evaluate(
 
 
 def _as_json(found: dict[str, "Evaluation"], level: float) -> dict[str, Any]:
-    targets = {
-        target: {
+    from anydim.evaluation.classes import ClassEvaluation
+
+    def plain(frame: "pd.DataFrame", orient: str) -> Any:
+        return frame.rename(index=str).replace({float("nan"): None}).to_dict(orient)
+
+    targets: dict[str, dict[str, Any]] = {}
+    for target, evaluation in found.items():
+        targets[target] = {
             "rows": len(evaluation.of(target)),
             "predictable": evaluation.predictable(target),
             "verdict": evaluation.verdict(target),
-            "scores": evaluation.scores(target).replace({float("nan"): None}).to_dict("index"),
+            "scores": plain(evaluation.scores(target), "index"),
         }
-        for target, evaluation in found.items()
-    }
+        if isinstance(evaluation, ClassEvaluation):
+            targets[target]["classes"] = plain(evaluation.by_class(target), "index")
+            if (event := evaluation.event(target)) is not None:
+                targets[target]["positive"] = str(event)
+                targets[target]["thresholds"] = plain(evaluation.thresholds(target), "records")
     return {"scheme": next(iter(found.values())).scheme, "interval": level, "targets": targets}
 
 
@@ -134,4 +156,9 @@ def _print(found: dict[str, "Evaluation"]) -> None:
             [target, *evaluation.headings],
             ([method, *cells] for method, cells in evaluation.formatted(target).items()),
         )
+        for title, (headings, *rows) in evaluation.tables(target).items():
+            echo(f"\n{title}:")
+            print_table(headings, rows)
         echo(f"\n{evaluation.verdict(target)}")
+        if advice := evaluation.advice(target):
+            echo(advice)

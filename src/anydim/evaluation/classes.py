@@ -6,15 +6,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 
-from anydim.evaluation.baselines import FOREST_ROWS
+from anydim.core.errors import AnydimError
+from anydim.core.names import unknown
+from anydim.evaluation import ranking
+from anydim.evaluation.baselines import FOREST_ROWS, boosted
 from anydim.evaluation.result import OURS, Evaluation
+from anydim.files.labels import fold
+from anydim.files.numerals import TRUTH
 
-_BINS = 10
+_BINS, _MOST_LISTED = 10, 20
 #: A class that a fold never saw has no probability, which would make every log loss infinite.
 _LEAST_PROBABILITY = 1e-4
+#: An AUC must reach this to be of use, and lie this many standard errors above one half.
+_LEAST_AUC, _AUC_ERRORS = 0.6, 3
+#: Boosting grows a tree for each class in each round.
+_MOST_TREES = 3000
 
 
 @dataclass(frozen=True)
@@ -23,11 +33,85 @@ class ClassEvaluation(Evaluation):
     to the observed one, and `brier`: the squared error of the probabilities, summed over classes.
     """
 
+    #: For each line of `predictions`, the probability of each class.
+    probabilities: pd.DataFrame
+    #: The class that precision, recall and thresholds are about, if one was named.
+    positive: Any = None
+
     LOSS, PLAIN, PLAIN_NAME = "brier", "frequencies", "the classes' frequencies"
 
     @property
     def headings(self) -> list[str]:
-        return ["Accuracy", "Confidence", "Brier", "Log loss", "Calibration error"]
+        return ["AUC", "Accuracy", "Confidence", "Brier", "Log loss", "Calibration error"]
+
+    def event(self, target: str) -> Any:
+        """The class to look for: `positive`, or else of two classes yes, or the rarer one."""
+        classes = self.probabilities.columns
+        if self.positive is not None or len(classes) != 2:
+            return self.positive
+        counts = self.of(target).observed.value_counts().reindex(classes, fill_value=0)
+        return next((c for c in classes if TRUTH.get(fold(str(c)))), counts[::-1].idxmin())
+
+    def chances(self, target: str, name: Any, method: str = OURS) -> tuple[np.ndarray, np.ndarray]:
+        """Each held-out row's probability of that class, and whether the row belongs to it."""
+        lines = self.of(target, method)
+        return self._given(lines)[name].to_numpy(), (lines.observed == name).to_numpy()
+
+    def thresholds(self, target: str, positive: Any = None, method: str = OURS) -> pd.DataFrame:
+        """The counts, precision, recall and lift if rows are flagged from each probability on."""
+        name = self.event(target) if positive is None else positive
+        p, member = self.chances(target, class_named(name, self.probabilities.columns), method)
+        return ranking.counts_at(p, member, ranking.useful_thresholds(p))
+
+    def by_class(self, target: str, method: str = OURS) -> pd.DataFrame:
+        """Precision and recall are those of the likeliest class; lift is that of the top tenth."""
+        lines, found = self.of(target, method), {}
+        for name in self.probabilities.columns.intersection(lines.observed.unique(), sort=False):
+            (p, member), chosen = self.chances(target, name, method), lines.predicted == name
+            found[name] = {
+                "rows": member.sum(),
+                "auc": ranking.auc(p[:, None], member[:, None], *_design(lines)).value,
+                "average_precision": average_precision_score(member, p),
+                "precision": pd.Series(member[chosen]).mean(),
+                "recall": chosen[member].mean(),
+                "lift": ranking.top_lift(p, member),
+            }
+        return pd.DataFrame.from_dict(found, orient="index")
+
+    def tables(self, target: str) -> dict[str, list[list[str]]]:
+        def cells(frame: pd.DataFrame, formats: list[str]) -> list[list[str]]:
+            return [
+                ["–" if pd.isna(v) else format(v, f) for v, f in zip(row, formats, strict=True)]
+                for row in frame.itertuples(index=False)
+            ]
+
+        classes = self.by_class(target).nlargest(_MOST_LISTED, "rows").rename(index=str)
+        tables = {
+            "Each class, where it is the likeliest": [
+                ["Class", "Rows", "AUC", "Average precision", "Precision", "Recall", "Lift"],
+                *cells(classes.reset_index(), ["", "d", ".2f", ".2f", ".0%", ".0%", ".1f"]),
+            ]
+        }
+        if (event := self.event(target)) is not None:
+            counts = ["Flagged", "Right", "False alarms", "Missed", "Rightly passed"]
+            tables[f"If rows are flagged as {str(event)!r} from a probability on"] = [
+                ["From", *counts, "Precision", "Recall", "Lift"],
+                *cells(self.thresholds(target), [".3g", *"ddddd", ".0%", ".0%", ".1f"]),
+            ]
+        return tables
+
+    def advice(self, target: str) -> str | None:
+        if (event := self.event(target)) is None or not self.predictable(target):
+            return None
+        table = self.thresholds(target).dropna()
+        if table.empty:
+            return None
+        best = table.loc[(2 / (1 / table.precision + 1 / table.recall)).idxmax()]  # By F1.
+        return (
+            f"Flagging the rows with a probability of {best.threshold:.3g} or more finds "
+            f"{best.recall:.0%} of {str(event)!r}; {best.precision:.0%} of those flagged are "
+            f"right, against {self.chances(target, event)[1].mean():.1%} of all rows."
+        )
 
     def confusion(self, target: str, method: str = OURS) -> pd.DataFrame:
         """Counts of rows, by their observed class (down) and their predicted one (across)."""
@@ -38,10 +122,30 @@ class ClassEvaluation(Evaluation):
             index="observed", columns="predicted"
         )
 
+    def _given(self, lines: pd.DataFrame) -> pd.DataFrame:
+        """The probabilities behind one method's lines."""
+        return self.probabilities[(self.predictions.method == lines.method.iloc[0]).to_numpy()]
+
+    def _auc(self, lines: pd.DataFrame) -> ranking.Area:
+        common = lines.observed.value_counts().index[:_MOST_LISTED]
+        p = self._given(lines)[common[:1] if len(common) == 2 else common]
+        members = lines.observed.to_numpy()[:, None] == p.columns.to_numpy()
+        return ranking.auc(p.to_numpy(), members, *_design(lines))
+
+    def _helps(self, target: str, method: str) -> bool:
+        """A good ranking of a rare class hardly moves the Brier score, so the AUC counts too."""
+        area = self._auc(self.of(target, method))
+        ranks = area.value >= _LEAST_AUC and area.value - 0.5 > _AUC_ERRORS * area.error
+        return ranks or super()._helps(target, method)
+
+    def _quality(self, ours: pd.Series, gain: float) -> str:
+        return "in part" if ours.auc >= 0.7 and gain <= 0.5 else super()._quality(ours, gain)
+
     def _scores(self, lines: pd.DataFrame) -> dict[str, float]:
         right = lines.observed == lines.predicted
         bins = np.minimum(lines.confidence * _BINS, _BINS - 1).astype(int)
         return {
+            "auc": self._auc(lines).value,
             "accuracy": right.mean(),
             "confidence": lines.confidence.mean(),
             "brier": lines.brier.mean(),
@@ -52,22 +156,42 @@ class ClassEvaluation(Evaluation):
 
     def _cells(self, s: pd.Series) -> list[str]:
         losses = (f"{loss:.3f}" for loss in (s.brier, s.log_loss, s.calibration_error))
-        return [f"{s.accuracy:.0%}", f"{s.confidence:.0%}", *losses]
+        return [f"{s.auc:.2f}", f"{s.accuracy:.0%}", f"{s.confidence:.0%}", *losses]
 
     def _findings(self, ours: pd.Series, gain: float) -> str:
         return (
-            f"the Brier score is {gain:.0%} below that of {self.PLAIN_NAME}, and the likeliest "
-            f"class was right in {ours.accuracy:.0%} of the rows, at a mean confidence of "
-            f"{ours.confidence:.0%}"
+            f"the AUC is {ours.auc:.2f}, where chance gives 0.5, and the Brier score is "
+            f"{abs(gain):.0%} {'below' if gain >= 0 else 'above'} that of {self.PLAIN_NAME}"
         )
+
+
+def _design(lines: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return lines.fold.to_numpy(), lines.unit.to_numpy()
+
+
+def class_named(name: Any, classes: pd.Index) -> Any:
+    """The class of that name, whatever its letter case."""
+    if name is None:
+        raise AnydimError(f"there are {len(classes)} classes; name the one to flag with positive=")
+    for spell in (str, lambda label: fold(str(label))):
+        for label in classes:
+            if label == name or spell(label) == spell(name):
+                return label
+    raise unknown("class", name, classes)
 
 
 def scored(
     probabilities: np.ndarray, learned: np.ndarray, truth: np.ndarray, classes: np.ndarray
 ) -> pd.DataFrame:
-    """A line for each row. `learned`, the columns' classes, and `truth` index `classes`."""
+    """A line for each row. `learned`, the columns' classes, and `truth` index `classes`.
+
+    The columns that are named by a position in `classes` hold that class's probability.
+    """
+    every = pd.DataFrame(probabilities, columns=learned).reindex(
+        columns=range(len(classes)), fill_value=0.0
+    )
     observed = (probabilities * (truth[:, None] == learned)).sum(1)
-    return pd.DataFrame(
+    lines = pd.DataFrame(
         {
             "observed": classes[truth],
             "predicted": classes[learned[probabilities.argmax(1)]],
@@ -76,6 +200,7 @@ def scored(
             "brier": np.square(probabilities).sum(1) - 2 * observed + 1,
         }
     )
+    return pd.concat([lines, every], axis=1)
 
 
 def frequencies(x: np.ndarray, y: np.ndarray, xq: np.ndarray) -> np.ndarray:
@@ -91,6 +216,16 @@ def forest(x: np.ndarray, y: np.ndarray, xq: np.ndarray) -> np.ndarray:
     return _probabilities(trees, x, y, xq)
 
 
+def boosting(x: np.ndarray, y: np.ndarray, xq: np.ndarray) -> np.ndarray:
+    counts = np.unique(y, return_counts=True)[1]
+    if len(counts) == 1:
+        return frequencies(x, y, xq)
+    # The rows that stop it early must include every class.
+    stop = counts.min() > 1 and len(y) > 10 * len(counts)
+    trees = HistGradientBoostingClassifier(max_iter=min(100, _MOST_TREES // len(counts)))
+    return boosted(trees, x, y, bool(stop))[0].predict_proba(xq)
+
+
 def _probabilities(model: Any, x: np.ndarray, y: np.ndarray, xq: np.ndarray) -> np.ndarray:
     return model.fit(x, y).predict_proba(xq) if np.ptp(y) else frequencies(x, y, xq)
 
@@ -100,4 +235,5 @@ CLASS_BASELINES: dict[str, Callable[..., np.ndarray]] = {
     "frequencies": frequencies,
     "logistic": logistic,
     "forest": forest,
+    "boosting": boosting,
 }

@@ -19,15 +19,6 @@ class Fold(NamedTuple):
     hidden: np.ndarray
 
 
-def replicate_codes(X: pd.DataFrame) -> np.ndarray:
-    """One code for the rows that have the same inputs, whatever the order of rows and columns."""
-    return (
-        X.groupby(sorted(X.columns, key=str.casefold), dropna=False, observed=True)
-        .ngroup()
-        .to_numpy()
-    )
-
-
 def by_unit(units: np.ndarray, seed: int, what: str) -> Iterator[Fold]:
     """Rows of one unit stay together. Small tables get more folds, to learn from more rows."""
     count = len(np.unique(units))

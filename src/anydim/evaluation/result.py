@@ -7,6 +7,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from anydim.files.results import brief
+
 OURS = "anydim"
 _LEAST_GAIN = 0.04  # a smaller share of the plain baseline's loss is of no use, however certain
 
@@ -15,8 +17,8 @@ _LEAST_GAIN = 0.04  # a smaller share of the plain baseline's loss is of no use,
 class Evaluation(ABC):
     """Several methods' predictions for the same held-out rows."""
 
-    #: A line for each target, method and held-out row: `row` (its position), `unit` (shared by
-    #: rows that are not independent), `observed`, and what the method said.
+    #: A line for each target, method and held-out row: `row` (its position), `fold`, `unit`
+    #: (shared by rows that are not independent), `observed`, and what the method said.
     predictions: pd.DataFrame
     #: How the rows were held out, in words.
     scheme: str
@@ -50,7 +52,15 @@ class Evaluation(ABC):
 
     def predictable(self, target: str) -> bool:
         """Whether anydim beats the plain baseline by a margin that is useful, and beyond chance."""
-        return self._beats(target, OURS, self.PLAIN)
+        return self._helps(target, OURS)
+
+    def tables(self, target: str) -> dict[str, list[list[str]]]:
+        """Further findings as text, by title. Each table starts with its headings."""
+        return {}
+
+    @abstractmethod
+    def advice(self, target: str) -> str | None:
+        """What the scores mean for someone who acts on the predictions, in a sentence."""
 
     def verdict(self, target: str) -> str:
         scores = self.scores(target)
@@ -60,7 +70,7 @@ class Evaluation(ABC):
         better = [
             method
             for method in losses.drop([OURS, self.PLAIN]).sort_values().index
-            if self._beats(target, method, OURS) and self._beats(target, method, self.PLAIN)
+            if self._beats(target, method, OURS) and self._helps(target, method)
         ]
         if not self.predictable(target):
             if better:
@@ -72,7 +82,7 @@ class Evaluation(ABC):
                 f"better than {self.PLAIN_NAME}."
             )
         gain = 1 - losses[OURS] / losses[self.PLAIN]
-        quality = "well" if gain > 0.5 else "in part" if gain > 0.15 else "only weakly"
+        quality = self._quality(scores.loc[OURS], gain)
         return f"{target} can be predicted {quality}: {self._findings(scores.loc[OURS], gain)}" + (
             f"; the {better[0]} model did better still." if better else "."
         )
@@ -85,6 +95,12 @@ class Evaluation(ABC):
 
     @abstractmethod
     def _findings(self, ours: pd.Series, gain: float) -> str: ...
+
+    def _quality(self, ours: pd.Series, gain: float) -> str:
+        return "well" if gain > 0.5 else "in part" if gain > 0.15 else "only weakly"
+
+    def _helps(self, target: str, method: str) -> bool:
+        return self._beats(target, method, self.PLAIN)
 
     def _beats(self, target: str, method: str, baseline: str) -> bool:
         own, other = self.of(target, method), self.of(target, baseline)[self.LOSS]
@@ -103,6 +119,15 @@ class NumberEvaluation(Evaluation):
     @property
     def headings(self) -> list[str]:
         return ["RMSE", "R²", "CRPS", f"{self.level:.0%} coverage"]
+
+    def advice(self, target: str) -> str | None:
+        if not self.predictable(target):
+            return None
+        ours, plain = (
+            brief((lines.observed - lines["mean"]).abs().mean(), 3)
+            for lines in (self.of(target), self.of(target, self.PLAIN))
+        )
+        return f"A prediction is off by {ours} on average, and {self.PLAIN_NAME} by {plain}."
 
     def _scores(self, lines: pd.DataFrame) -> dict[str, float]:
         squared = np.mean((lines.observed - lines["mean"]) ** 2)

@@ -11,19 +11,20 @@ import pandas as pd
 from joblib import delayed
 
 from anydim.core.errors import AnydimError
-from anydim.core.names import unknown
+from anydim.core.names import first_few, unknown
 from anydim.core.notices import notify, silenced
 from anydim.core.progress import progress_bar
+from anydim.core.schema import Column
 from anydim.core.workers import results_of
 from anydim.estimators.base import TableEstimator
 from anydim.evaluation import folds
 from anydim.evaluation.baselines import preprocessor
-from anydim.evaluation.classes import ClassEvaluation
+from anydim.evaluation.classes import ClassEvaluation, class_named
 from anydim.evaluation.result import Evaluation, NumberEvaluation
 from anydim.evaluation.scoring import class_lines, number_lines
 from anydim.forecasting.series import times_of, unknown_in_future
 from anydim.tables.encoding.columns import as_frame, describe, encode, level_codes
-from anydim.tables.encoding.inputs import group_names
+from anydim.tables.encoding.inputs import GROUP, group_names
 from anydim.tables.encoding.targets import (
     classes_of,
     holds_classes,
@@ -33,6 +34,7 @@ from anydim.tables.encoding.targets import (
     output_frame,
 )
 from anydim.tables.model import TableModel, TableOptions
+from anydim.tables.replicates import find_replicates, plain_values, same_inputs, without_counters
 
 #: Once this many rows are tested, further folds would only add time.
 _ENOUGH_TESTED = 4000
@@ -51,16 +53,17 @@ def evaluate(
     level: float = 0.9,
     seed: int = 0,
     noise: Any = None,
+    positive: Any = None,
 ) -> Evaluation:
-    """Cross-validate an estimator beside a constant, a linear model and a forest.
+    """Cross-validate an estimator beside a constant, a linear model, a forest and boosting.
 
     `regressor` may be a `Classifier`, which is the default if y holds text. `noise` is as for
-    `Regressor.fit`.
+    `Regressor.fit`. `positive` is the class that thresholds are about.
 
-    Rows with the same inputs stay in one fold. With `groups`, whole groups are held out, together
-    if they share a `split_by` label, and `context` rows of each are revealed. With `forecast`, a
-    column of X, later rows are predicted from earlier ones, without the inputs that change over
-    time unless they are `known`.
+    Replicates stay in one fold. With `groups`, whole groups are held out, together if they share a
+    `split_by` label, and `context` rows of each are revealed. With `forecast`, a column of X, later
+    rows are predicted from earlier ones, without the inputs that change over time unless they are
+    `known`.
     """
     options = _options_for(regressor, y)
     frame, outputs = as_frame(X), label_column(y).to_frame() if options.classes else output_frame(y)
@@ -78,6 +81,9 @@ def evaluate(
     if options.classes:
         classes, positions = classes_of(outputs.iloc[:, 0])
         outputs = pd.DataFrame(positions, columns=outputs.columns)
+        positive = None if positive is None else class_named(positive, pd.Index(classes))
+    elif positive is not None:
+        raise AnydimError(f"a positive class is for classes, and {outputs.columns[0]!r} is numbers")
     fold_options = replace(options.resolved(frame), n_jobs=1)
     schema = describe(frame, fold_options.categorical)
     hidden: Sequence[str] = ()
@@ -90,13 +96,15 @@ def evaluate(
     elif labels is not None:
         codes = level_codes(labels, ())
         units = codes if units is None else units
-        replicates = folds.replicate_codes(frame.assign(**{"(group)": codes}))
+        replicates = same_inputs(without_counters(frame).assign(**{GROUP: codes}))
         splits = folds.by_group(codes, units, replicates, context, seed)
         scheme = f"unseen groups, with {context} row{'s' * (context != 1)} of each revealed"
     else:
-        units = folds.replicate_codes(frame) if units is None else units
+        scheme = "cross-validation, with each label's rows in one fold"
+        if units is None:
+            units = _replicates(frame, schema, outputs, options.classes)
+            scheme = "cross-validation, with replicates in one fold"
         splits = folds.by_unit(units, seed, "different rows")
-        scheme = "cross-validation, with replicates in one fold"
 
     # The forest's random choices would otherwise follow the order of the columns.
     by_name = sorted(schema, key=lambda column: column.name.casefold())
@@ -130,12 +138,28 @@ def evaluate(
         warnings.filterwarnings("ignore", module="sklearn")
         results = results_of(map(delayed(held_out), chosen), options.n_jobs)
         done = bar.track(results, len(chosen), description="evaluating")
-        lines = [line for found in done for line in found]
+        lines = [line.assign(fold=k) for k, found in enumerate(done) for line in found]
     found = pd.concat(lines, ignore_index=True).dropna(subset="observed")
     scheme = f"{found.row.nunique()} rows tested by {scheme}"
     if options.classes:
-        return ClassEvaluation(found, scheme)
+        columns = list(range(len(classes)))
+        probabilities = found[columns].set_axis(classes, axis=1)
+        return ClassEvaluation(found.drop(columns=columns), scheme, probabilities, positive)
     return NumberEvaluation(found, scheme, level)
+
+
+def _replicates(
+    frame: pd.DataFrame, schema: Sequence[Column], outputs: pd.DataFrame, classes: bool
+) -> np.ndarray:
+    y = pd.get_dummies(outputs.iloc[:, 0]) if classes else outputs
+    units, differing = find_replicates(plain_values(frame, schema), y.to_numpy(float))
+    if differing:
+        notify(
+            f"rows that differ only in {first_few(map(repr, differing), 4)} look like replicates "
+            f"of {units.max() + 1} specimens, so the scores are for new specimens; --split-by "
+            "chooses other units"
+        )
+    return units
 
 
 def _options_for(given: TableEstimator | TableOptions | None, y: Any) -> TableOptions:

@@ -1,0 +1,53 @@
+"""What `evaluate` tells someone who must decide which rows to act on."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import anydim
+from anydim.evaluation import ranking
+
+
+def test_a_rare_event_that_can_be_ranked_is_predictable():
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(500, 2))).add_prefix("x")
+    bad = rng.random(500) < 1 / (1 + np.exp(3.2 - X.x0))
+    found = anydim.evaluate(X, pd.Series(np.where(bad, "bad", "good"), name="y"))
+    scores = found.scores("y")
+    assert found.predictable("y") and "AUC" in found.verdict("y")
+    assert scores.auc["frequencies"] == 0.5 < scores.auc["boosting"]
+    assert scores.auc["anydim"] == pytest.approx(metrics.roc_auc_score(bad, X.x0), abs=0.05)
+
+    p, member = found.chances("y", found.event("y"))
+    assert member.sum() == bad.sum() and len(table := found.thresholds("y")) > 4
+    for row in table[table.flagged > 0].itertuples():
+        flagged = p >= row.threshold
+        counts = row.true_negatives, row.false_positives, row.false_negatives, row.true_positives
+        assert counts == tuple(metrics.confusion_matrix(member, flagged).ravel())
+        assert row.recall == pytest.approx(metrics.recall_score(member, flagged))
+        assert row.lift == pytest.approx(metrics.precision_score(member, flagged) / bad.mean())
+
+
+def test_the_auc_and_the_lift_count_ties_in_part(rng):
+    member = rng.random(200) < 0.3
+    p = (member + rng.normal(size=200)).round()
+    area = ranking.auc(p[:, None], member[:, None], np.zeros(200), np.arange(200))
+    assert area.value == pytest.approx(metrics.roc_auc_score(member, p))
+    assert ranking.top_lift(np.zeros(200), member) == pytest.approx(1)
+    assert ranking.top_lift(member * 1.0, member) == pytest.approx(1 / member.mean())
+
+
+def test_thresholds_are_about_the_class_that_is_named(cli, rng):
+    x = rng.random(36)
+    frame = pd.DataFrame({"x": x, "y": np.array(["low", "mid", "top"])[(3 * x).astype(int)]})
+    frame.assign(batch=np.arange(36) % 4).to_csv("a.csv", index=False)
+    command = "evaluate a.csv -t y --split-by batch --positive"
+    found = json.loads(cli(f"{command} MID --json").out)["targets"]["y"]
+    assert found["positive"] == "mid" and found["classes"]["mid"]["recall"] > 0.7
+    for row in found["thresholds"]:
+        assert row["true_positives"] + row["false_negatives"] == (frame.y == "mid").sum()
+    assert "did you mean 'mid'" in cli(f"{command} midd", status=2).err
+    assert "for a target of classes" in cli("evaluate a.csv -t x --positive 1", status=2).err
