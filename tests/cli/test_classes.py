@@ -120,7 +120,8 @@ def test_the_report_on_classes_counts_every_row_and_keeps_text_as_text(cli, grad
 
     page = Path("page.html").read_text()
     assert "<b>" not in page and "&lt;b&gt;v1.2" in page
-    assert page.count("<img") == 2 * (2 + 2)
+    assert page.count("<img") == 1 + 2 + page.count("<h4>")  # Two classes also get their gains.
+    assert page.count("<h4>temp</h4>") == 2
     cells = re.findall(r'<td class="(\w+)">(\d+)', page.split("<h2>")[1])
     assert sum(int(count) for _, count in cells) == 30
     right = sum(int(count) for kind, count in cells if kind == "right")

@@ -92,7 +92,9 @@ def test_the_report_stands_alone_keeps_text_as_text_and_finds_the_odd_row(cli, r
     page = Path("page.html").read_text()
     assert "<script" not in page and "<b>" not in page and "&lt;b&gt;$t$" in page
     assert set(re.findall(r'(?:src|href)="([^,]*)', page)) == {"data:image/png;base64"}
-    assert page.count("<img") == 3 + 5
+    shown = re.findall(r"<h4>(.*?)</h4>", page)
+    assert len(shown) == 3 and {"dose", "solvent"} < set(shown)
+    assert page.count("<img") == 2 + 3
     assert re.search(r"<th>(\d+)</th>", page)[1] == "19"
 
 

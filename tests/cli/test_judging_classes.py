@@ -22,7 +22,8 @@ def test_a_rare_event_that_can_be_ranked_is_predictable():
     assert scores.auc["anydim"] == pytest.approx(metrics.roc_auc_score(bad, X.x0), abs=0.05)
 
     p, member = found.chances("y", found.event("y"))
-    assert member.sum() == bad.sum() and len(table := found.thresholds("y")) > 4
+    table = found.thresholds("y")
+    assert member.sum() == bad.sum() and len(table) > 4
     for row in table[table.flagged > 0].itertuples():
         flagged = p >= row.threshold
         counts = row.true_negatives, row.false_positives, row.false_negatives, row.true_positives

@@ -1,3 +1,6 @@
+import json
+from math import comb
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
 from anydim import Classifier, Regressor
-from anydim.explaining.attribution import BASELINE, interactions
+from anydim.explaining.attribution import BASELINE
 
 
 def test_friedmans_function_is_taken_apart():
@@ -17,8 +20,7 @@ def test_friedmans_function_is_taken_apart():
     assert set(effects.nlargest(5).index) == set("01234")
     assert effects[5:].sum() < 0.05 * effects.sum()
     assert np.polyfit(X[200:, 3], values["3"], 1)[0] == pytest.approx(10, abs=1)
-    pairs = interactions(fitted._model)
-    assert pairs[pairs > 0.01].index.tolist() == [("0", "1")]
+    assert [pair.inputs for pair in fitted._model.significance[0].pairs] == [(0, 1)]
 
 
 def test_classes_sum_to_their_probabilities_and_keep_the_index(rng):
@@ -37,3 +39,70 @@ def test_groups_have_their_own_share_or_their_own_baseline(rng, separate):
     values = fitted.explain(x[:2], groups[:2])
     assert_allclose(values.sum(axis=1), fitted.predict(x[:2], groups=groups[:2]))
     assert values[BASELINE if separate else "(group)"].diff()[1] == pytest.approx(10, abs=0.5)
+
+
+def normal(rng, rows, columns):
+    return pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+
+
+def explained(cli, frame, flags=""):
+    frame.to_csv("a.csv", index=False)
+    return json.loads(cli(f"explain a.csv -t y --json {flags}").out)["y"]
+
+
+def test_a_sums_contributions_have_the_right_signs(rng):
+    X = normal(rng, 200, 6)
+    y = X @ [3, 2, 1.5, 1, 1, 0.5] + rng.normal(0, 0.3, 200)
+    values = Regressor().fit(X, y).explain(X[:30])[X.columns]
+    assert (values * (X[:30] - X.mean()) < 0).mean(axis=None) < 0.025
+
+
+def test_a_chosen_background_gives_the_exact_shapley_values(rng):
+    X = normal(rng, 60, 3)
+    fitted = Regressor().fit(X, X.x0 * X.x1 + X.x2)
+    row, background = X.to_numpy()[0], X.to_numpy()[1:6]
+    subsets = (np.arange(8)[:, None] >> np.arange(3) & 1).astype(bool)
+    worth = [fitted.predict(np.where(inside, row, background)).mean() for inside in subsets]
+    exact = [
+        sum(
+            (worth[s | 1 << j] - worth[s]) / (3 * comb(2, s.bit_count()))
+            for s in range(8)
+            if not subsets[s, j]
+        )
+        for j in range(3)
+    ]
+    assert_allclose(fitted.explain(X[:1], background=X[1:6]).iloc[0], [*exact, worth[0]], atol=0.02)
+
+
+def test_a_background_file_sets_the_baseline(cli, rng):
+    X = normal(rng, 30, 2)
+    pd.DataFrame({"x0": [1.0], "x1": [0.0]}).to_csv("control.csv", index=False)
+    found = explained(cli, X.assign(y=3 * X.x0), "--background control.csv")
+    assert found["rows"][0]["baseline"] == pytest.approx(3, abs=0.05)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_nothing_stands_out_in_noise(cli, rng, copies):
+    frame = normal(rng, 40, 5).assign(y=rng.normal(size=40))
+    frame = pd.concat(frame.assign(rep=rep) for rep in range(copies))
+    found = explained(cli, frame.assign(y=frame.y + 0.05 * rng.normal(size=len(frame))))
+    assert not found["interactions"] and not any(each["stands_out"] for each in found["inputs"])
+    assert found["summary"].startswith("No input")
+
+
+def test_two_of_many_categories_are_found_to_act_together(rng):
+    X = pd.DataFrame(rng.choice(list("ABC"), (200, 12))).add_prefix("c")
+    y = 3 * (X.c4 == X.c9) + rng.normal(0, 0.5, 200)
+    [pair] = Regressor().fit(X, y)._model.significance[0].pairs
+    assert pair.inputs == (4, 9) and abs(pair.share - 2 / 2.25) < 2 * pair.error < 0.15
+
+
+def test_noise_columns_get_little_relevance(rng):
+    X = normal(rng, 200, 20)
+    assert Regressor().fit(X, 0.35 * X.x0 + rng.normal(size=200)).relevance_[0] > 0.85
+
+
+def test_a_wave_too_fast_for_the_tests_is_still_relevant(rng):
+    X = rng.random((150, 2))
+    y = np.sin(70 * X[:, 0]) + 0.1 * rng.normal(size=150)
+    assert Regressor().fit(X, y).relevance_[0] > 0.95

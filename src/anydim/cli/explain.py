@@ -39,16 +39,20 @@ def explain(
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
     force: options.Force = False,
+    background: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Compare each row with these rows, not the labelled ones."),
+    ] = None,
 ) -> None:
     """Say which inputs drive a target, which act together, and why a row gets its prediction."""
     from anydim.core.limits import check_limit
-    from anydim.files.problem import Roles, read_problem
+    from anydim.files.problem import Roles, read_problem, read_queries
     from anydim.files.queries import choose_queries
     from anydim.files.table import Reading, read_table
     from anydim.files.writing import check_output
     from anydim.models.config import locate, read_config
 
-    check_output(report, force, protected=[file, query])
+    check_output(report, force, protected=[file, query, background])
     family, reading = read_config(locate(model)).family, Reading(sheet, encoding, decimal, dates)
     roles = Roles(target, group, features, ignore, categorical, classes=True)
     problem = read_problem(read_table(file, reading, roles.expected(family)), roles, family)
@@ -58,13 +62,14 @@ def explain(
         check_limit("rows to explain", len(queries.y))
         if queries.known.notna().any(axis=None):
             say("each target is explained by the inputs alone; predict uses a row's others too")
+    compared = read_queries(read_table(background, reading, ()), problem) if background else None
     say(problem.summary())
 
     from anydim.cli.table_options import table_options
     from anydim.explaining import explanations
 
     settings = table_options(problem, model=model, device=device, random_state=seed, n_jobs=jobs)
-    found = [explanations.explain(problem, queries, name, settings) for name in problem.y]
+    found = [explanations.explain(problem, queries, name, settings, compared) for name in problem.y]
     if as_json:
         echo(json.dumps({each.target: _as_json(each) for each in found}, indent=2))
     else:
@@ -79,11 +84,9 @@ def explain(
 
 def _as_json(found: "Explanation") -> dict[str, Any]:
     return {
-        "inputs": [
-            {"input": name, "effect": effect, "share": found.shares[name]}
-            for name, effect in found.effects.items()
-        ],
-        "interactions": [{"inputs": pair, "share": share} for pair, share in found.pairs.items()],
+        "summary": found.summary(),
+        "inputs": found.inputs.rename_axis("input").reset_index().to_dict("records"),
+        "interactions": found.pairs.to_dict("records"),
         "rows": [
             {
                 "line": int(line),
@@ -101,17 +104,24 @@ def _print(found: "Explanation") -> None:
 
     numbers = found.table.classes is None
     moved = "mean" if numbers else "probabilities"
-    echo(f"\n{found.target}: how far each input typically moves the {moved}")
-    effects = found.effects.head(_MOST_INPUTS).items()
-    lines = ([name, brief(effect, 3), f"{found.shares[name]:.0%}"] for name, effect in effects)
-    print_table(["input", "effect", "share"], lines)
-    for (a, b), share in found.pairs.items():
-        echo(f"{a} and {b} act together: {share:.0%} of the variation")
+    echo(f"\n{found.summary()}")
+    if len(clear := found.clear.head(_MOST_INPUTS)):
+        echo(f"\n{found.target}: how far each input typically moves the {moved}")
+        lines = (
+            [name, brief(row.effect, 3), f"± {brief(row.doubt, 2)}", f"{row.share:.0%}"]
+            for name, row in clear.iterrows()
+        )
+        print_table(["input", "effect", "doubt", "share"], lines)
+    for (a, b), share, doubt, _ in found.pairs.itertuples(index=False):
+        echo(f"{a} and {b} act together: {share:.0%} ± {doubt:.1%} of the variance")
     for line, row in found.rows.head(_MOST_ROWS * found.asked).iterrows():
-        leading = row.iloc[:-1].abs().nlargest(_REASONS).index
+        leading = row[row.index.isin(found.clear.index)].abs().nlargest(_REASONS).index
         reasons = ", ".join(f"{name} {brief(row[name], 3, '+')}" for name in leading)
+        reasons = reasons or "no clear reason"
         total, baseline = brief(row.sum()), brief(row.iloc[-1])
         label = "" if numbers else f"{found.predicted[line]} "
-        echo(f"line {line}: {label}{total}, from a baseline of {baseline}; {reasons}")
+        echo(
+            f"line {line}: {label}{total}, from a baseline of {baseline}; {reasons}"
+        )
     if found.asked and len(found.rows) > _MOST_ROWS:
         echo(f"--json has all {len(found.rows)} rows")

@@ -69,14 +69,18 @@ class TableEstimator(FrameEstimator):
     def relevance_(self) -> np.ndarray:
         return self.output_relevance_.mean(1)
 
-    def explain(self, X: Any, groups: Any = None) -> pd.DataFrame:
+    def explain(
+        self, X: Any, groups: Any = None, background: Any = None, background_groups: Any = None
+    ) -> pd.DataFrame:
         """Each input's share of each row's prediction, as Shapley values.
 
         With the last column, `(baseline)`, a row sums to its prediction. Several outputs, or
-        classes and their probabilities, add an outer level of columns.
+        classes and their probabilities, add an outer level of columns. The baseline is the mean
+        prediction over `background`, rows like X, which by default are the labelled ones.
         """
         frame = self._query_frame(X)
-        values = shapley_values(self._model, frame, groups, self.n_jobs)
+        rows = None if background is None else self._query_frame(background)
+        values = shapley_values(self._model, frame, groups, self.n_jobs, rows, background_groups)
         single = self._model.classes is None and len(self._model.outputs) == 1
         return values.droplevel(0, axis=1) if single else values
 

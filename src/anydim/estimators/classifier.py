@@ -34,7 +34,7 @@ class Classifier(ClassifierMixin, TableEstimator):
     Attributes
     ----------
     classes_ : the labels, sorted, in the order of the columns of `predict_proba`.
-    relevance_ : each input's share in the variation of the probabilities.
+    relevance_ : each input's share, beyond chance, in the variation of the probabilities.
     n_features_in_, feature_names_in_ : as in scikit-learn.
     """
 

@@ -37,7 +37,7 @@ class Regressor(RegressorMixin, TableEstimator):
 
     Attributes
     ----------
-    relevance_ : each input's share in the variation of the fitted function.
+    relevance_ : each input's share, beyond chance, in the variation of the fitted function.
     output_relevance_ : the same for each output on its own.
     n_features_in_, feature_names_in_ : as in scikit-learn.
     """

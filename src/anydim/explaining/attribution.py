@@ -1,6 +1,5 @@
-"""Why a prediction is what it is: Shapley values, and the pairs of inputs that act together."""
+"""Why a prediction is what it is: Shapley values."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -8,72 +7,80 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
+from anydim.explaining.background import representatives
 from anydim.tables.batching import Request, rows_by_group
 from anydim.tables.encoding.columns import canonical_order
-from anydim.tables.encoding.inputs import GROUP
 from anydim.tables.model import TableModel
 
 BASELINE, OTHERS = "(baseline)", "(others)"
 
-_BACKGROUND, _MOST_PLAYERS, _CELLS_AT_ONCE = 16, 40, 4_000_000
-_PROBES, _MOST_PAIRED = 256, 10
+_BACKGROUND, _MOST_PLAYERS, _CELLS_AT_ONCE = 32, 40, 4_000_000
+#: With more inputs than this, an order's reverse starts from another row, which halves the work.
+_MOST_FOR_BOTH_ORDERS = 10
 
 
 def shapley_values(
-    table: TableModel, frame: pd.DataFrame, groups: Any = None, n_jobs: int | None = None
+    table: TableModel,
+    frame: pd.DataFrame,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    background: pd.DataFrame | None = None,
+    background_groups: Any = None,
 ) -> pd.DataFrame:
     """Columns by output, then input; with the baseline, a row sums to its prediction.
 
-    Starting from a labelled row, the query's inputs are put in one at a time, in a random order
-    and in its reverse, and each is credited with the change (Štrumbelj and Kononenko, 2014).
+    Starting from a row of the background, the query's inputs are put in one at a time, in a random
+    order and in its reverse, and each is credited with the change (Štrumbelj and Kononenko, 2014).
+    The two orders together are exact for effects of one input or two. By default the background is
+    the labelled rows.
     """
     check_limit("rows to explain", len(frame))
     x, codes = table.encode(frame, groups)
     names, players = _players(table)
     if BASELINE in names:
         raise AnydimError(f"an explanation has a {BASELINE!r} of its own; rename that column")
-    count, rng = len(names), np.random.default_rng(0)
-    places = rng.permuted(np.tile(np.arange(count), (_BACKGROUND, 1)), axis=1)
-    places = np.vstack([places, count - 1 - places])
-    taken = places[:, None, players] < np.arange(count + 1)[:, None]
+    given = None if background is None else _encoded(table, background, background_groups)
 
-    outputs = table.outputs
+    outputs, count = table.outputs, len(names)
     values = np.empty((len(x), len(outputs), count + 1))
-    step = max(1, _CELLS_AT_ONCE // taken.size)
     for group, rows in rows_by_group(codes, len(x)).items():
-        background = np.tile(_typical_rows(table, group, _BACKGROUND), (2, 1))[:, None]
-        for some in (rows[first : first + step] for first in range(0, len(rows), step)):
-            path = _means(table, np.where(taken, x[some, None, None], background), group, n_jobs)
+        typical = _typical_rows(table, group, given)
+        starts, places = _orders(len(typical), count)
+        taken = places[:, None, players] < np.arange(1, count)[:, None]
+        first = _means(table, typical, group, n_jobs)[starts, None]
+        step = max(1, _CELLS_AT_ONCE // max(taken.size, len(starts) * len(outputs)))
+        for some in (rows[start : start + step] for start in range(0, len(rows), step)):
+            path = np.empty((len(some), len(starts), count + 1, len(outputs)))
+            path[:, :, :1], path[:, :, -1] = first, _means(table, x[some, None], group, n_jobs)
+            if count > 1:
+                between = np.where(taken, x[some, None, None], typical[starts, None])
+                path[:, :, 1:-1] = _means(table, between, group, n_jobs)
             gains = np.take_along_axis(np.diff(path, axis=2), places[None, :, :, None], 2)
             values[some] = np.concatenate([gains, path[:, :, :1]], 2).mean(1).swapaxes(1, 2)
     columns = pd.MultiIndex.from_product([outputs, [*names, BASELINE]])
     return pd.DataFrame(values.reshape(len(x), len(columns)), frame.index, columns)
 
 
-def interactions(table: TableModel) -> pd.Series:
-    """For pairs of leading inputs, the share of the fitted variation that needs both of them.
+def _orders(rows: int, players: int) -> tuple[np.ndarray, np.ndarray]:
+    """The background row that each order starts from, and each player's place in that order."""
+    starts = np.tile(np.arange(rows), 1 if players < 3 else _BACKGROUND // rows)
+    places = np.tile(np.arange(players), (len(starts), 1))
+    places = np.random.default_rng(0).permuted(places, axis=1)
+    if players > _MOST_FOR_BOTH_ORDERS and rows > _BACKGROUND // 2:
+        places[1::2] = players - 1 - places[:-1:2]
+        return starts, places
+    return np.tile(starts, 2), np.vstack([places, players - 1 - places])
 
-    This is the total interaction index of Liu and Owen (2006). All outputs count together.
-    """
-    names, players = _players(table)
-    group = max(members := table.contexts.members, key=lambda group: len(members[group]))
-    base = _typical_rows(table, group, _PROBES)
-    other = np.random.default_rng(1).permutation(base)
 
-    def means(sets: list[tuple[int, ...]]) -> np.ndarray:
-        rows = np.array([np.where(np.isin(players, swapped), other, base) for swapped in sets])
-        return _means(table, rows, group, None)
-
-    plain, *single = means([(), *((j,) for j in range(len(names)))])
-    effects = np.square(single - plain).sum((1, 2))
-    leading = [j for j in np.argsort(-effects, kind="stable") if names[j] not in (OTHERS, GROUP)]
-    if not (pairs := list(combinations(sorted(leading[:_MOST_PAIRED]), 2))):
-        return pd.Series(dtype=float)
-    shares = {
-        (names[a], names[b]): np.square(both - single[a] - single[b] + plain).sum(1).mean() / 4
-        for (a, b), both in zip(pairs, means([*pairs]), strict=True)
-    }
-    return (pd.Series(shares) / (plain.var(0).sum() or np.inf)).sort_values(ascending=False)
+def _encoded(table: TableModel, background: pd.DataFrame, groups: Any) -> np.ndarray:
+    """A separate group's model takes any rows, so only pooled groups need the background's own."""
+    if background.empty:
+        raise AnydimError("the background has no row")
+    if table.groups is not None and not table.encoder.pooled and groups is None:
+        groups = [table.groups.iloc[0]] * len(background)
+    if (groups is None) != (table.groups is None):
+        raise AnydimError("pass background_groups= if the fit has groups, and only then")
+    return table.encode(background, groups)[0]
 
 
 def _players(table: TableModel) -> tuple[list[str], np.ndarray]:
@@ -81,21 +88,24 @@ def _players(table: TableModel) -> tuple[list[str], np.ndarray]:
     names, owners = [column.name for column in table.encoder.columns], table.encoder.owners
     if len(names) <= _MOST_PLAYERS:
         return names, owners
-    shares = pd.Series(table.relevance().mean(1), table.X.columns).reindex(names, fill_value=1)
-    kept = np.sort(np.argsort(-shares.to_numpy(), kind="stable")[:_MOST_PLAYERS])
+    kept = np.sort(np.argsort(-table.total_effects.mean(1), kind="stable")[:_MOST_PLAYERS])
     players = np.full(len(names), len(kept))
     players[kept] = np.arange(len(kept))
     return [*(names[j] for j in kept), OTHERS], players[owners]
 
 
-def _typical_rows(table: TableModel, group: int, count: int) -> np.ndarray:
-    """Labelled rows of the group, evenly apart in their target, so that few stand for all."""
-    if (rows := table.contexts.members.get(group)) is None:
+def _typical_rows(table: TableModel, group: int, given: np.ndarray | None) -> np.ndarray:
+    """A few of the given rows, or else of the group's labelled rows, that stand for them all."""
+    if given is not None:
+        x, y = given, np.zeros((len(given), 1))
+    elif (rows := table.contexts.members.get(group)) is not None:
+        x, y = table.encoder.labelled[rows], table.contexts.y[rows]
+    else:
         raise AnydimError("a group with no labelled row has no baseline to explain from")
-    x, y = table.encoder.labelled[rows], table.contexts.y[rows]
-    order = canonical_order(x, y, table.encoder.categorical)
-    order = order[np.lexsort(y[order].T[::-1])]
-    return x[order[((np.arange(count) + 0.5) / count * len(order)).astype(int)]]
+    effects = np.sqrt(table.total_effects.mean(1))[table.encoder.owners]
+    categorical = table.encoder.categorical
+    weights = effects / (effects.max() or 1) + 0.05
+    return representatives(x[canonical_order(x, y, categorical)], categorical, weights, _BACKGROUND)
 
 
 def _means(table: TableModel, x: np.ndarray, group: int, n_jobs: int | None) -> np.ndarray:

@@ -6,16 +6,28 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from anydim.evaluation.classes import ClassEvaluation
 from anydim.evaluation.result import OURS
-from anydim.report.figures import BLUE, GREY, INK, ORANGE, SMALL, concise_dates, literal, panels
+from anydim.report.figures import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    SMALL,
+    concise_dates,
+    few_ticks,
+    level_rows,
+    literal,
+    panels,
+)
 
 _PALETTE = [colormaps["tab10"](number) for number in (0, 1, 2, 3, 4, 9)]  # grey is for the rest
-_MOST_CONFUSED, _ROWS_IN_A_BIN, _MOST_BINS = 20, 15, 10
-_METHODS = {OURS: (BLUE, 1.8), "forest": (ORANGE, 1.0), "logistic": ("#1b9e77", 1.0)}
+_MOST_CONFUSED, _ROWS_IN_A_BIN, _EVENTS_IN_A_BIN, _MOST_BINS = 20, 15, 8, 10
+_COLOURS = {OURS: BLUE, "boosting": ORANGE, "forest": "#7570b3", "logistic": "#1b9e77"}
 
 
 def _leading(probabilities: pd.DataFrame, order: pd.Index) -> list[tuple[str, Any, np.ndarray]]:
@@ -67,46 +79,98 @@ def draw_stacks(panel: Axes, names: Any, probabilities: pd.DataFrame, order: pd.
     panel.set_ylim(0, 1)
 
 
+def shown_classes(labels: pd.Series, event: Any = None) -> pd.Index:
+    """The commonest first. One of two classes says it all, so only the event or the rarer shows."""
+    order = labels.value_counts().index
+    if len(order) != 2:
+        return order
+    return order[1:] if event is None else pd.Index([event])
+
+
+def key(order: pd.Index) -> list[tuple[str, str]]:
+    """The name and colour of each class in `effects`."""
+    entries = [(str(name), to_hex(colour)) for name, colour in zip(order, _PALETTE, strict=False)]
+    if len(rest := order[len(_PALETTE) :]):
+        entries.append((str(rest[0]) if len(rest) == 1 else f"{len(rest)} others", GREY))
+    return entries
+
+
 def effects(
     curves: dict[str, tuple[pd.Series, pd.DataFrame]], order: pd.Index
 ) -> dict[str, Figure]:
-    figures = {}
+    """A figure for each input, on one scale that ends where the probabilities do."""
+    top = max((chances[order].sum(axis=1).max() for _, chances in curves.values()), default=1)
+    figures, ends = {}, (0, 1.03 * top)
     for name, (values, probabilities) in curves.items():
-        figures[name], (panel,) = panels(1, 1, (SMALL[0], 2.3))
-        draw = draw_curves if values.dtype.kind in "fM" else draw_stacks
-        draw(panel, values, probabilities, order)
-        panel.set_xlabel(literal(name))
+        shown = _leading(probabilities, order)
+        if values.dtype.kind in "fM":
+            figures[name], (panel,) = panels(1, 1, (SMALL[0], 2.1))
+            for _, colour, curve in shown:
+                panel.plot(values, curve, color=colour)
+            panel.set(ylabel="probability", ylim=ends)
+            few_ticks(panel.xaxis, values.dtype.kind == "M")
+            _percentages(panel.yaxis)
+        else:
+            (figures[name], panel, places), left = level_rows(values), np.zeros(len(values))
+            for _, colour, share in shown:
+                panel.barh(places, share, 0.7, left, color=colour)
+                left = left + share
+            panel.set(xlabel="probability", xlim=ends)
+            _percentages(panel.xaxis)
     return figures
 
 
 def calibration(evaluation: ClassEvaluation, target: str) -> Figure:
-    """A reliability diagram, in bins of equal counts."""
+    """A reliability diagram, with Wilson's 95% intervals.
+
+    A rare class is almost never the likeliest, so with two classes it is the event's probability
+    that is checked. Each bin then expects equally many events, and the axes end with the bins.
+    """
+    lines, event = evaluation.of(target), evaluation.event(target)
+    rows = pd.DataFrame({"p": lines.confidence, "hit": lines.observed == lines.predicted})
+    weights, bins = np.ones(len(rows)), lines.unit.nunique() // _ROWS_IN_A_BIN
+    if event is not None:
+        rows["p"], rows["hit"] = evaluation.chances(target, event)
+        if rows.hit.mean() < 0.2:
+            weights, bins = rows.p.to_numpy(), min(bins, rows.hit.sum() // _EVENTS_IN_A_BIN)
+    before = pd.Series(weights).groupby(rows.p.to_numpy()).sum().cumsum().shift(fill_value=0)
+    places = rows.p.map(before) / (weights.sum() or 1) * np.clip(bins, 2, _MOST_BINS) // 1
+    means, count = rows.groupby(places).mean(), rows.groupby(places).size()
+    count = count * lines.unit.nunique() / len(rows)
+    centre = (means.hit * count + 2) / (count + 4)
+    half = 2 * np.sqrt(means.hit * (1 - means.hit) * count + 1) / (count + 4)
+
     figure, (panel,) = panels(1, 1, SMALL)
-    count = evaluation.of(target).unit.nunique()
-    bins = int(np.clip(count // _ROWS_IN_A_BIN, 1, _MOST_BINS))
-    levels = np.linspace(0, 1, 101)
-    chance = 2 * np.sqrt(levels * (1 - levels) * bins / count)
-    panel.fill_between(levels, levels - chance, levels + chance, color=GREY, alpha=0.3, lw=0)
-    panel.plot(levels, levels, color=INK, lw=0.8)
-    for depth, (method, (colour, width)) in enumerate(_METHODS.items()):
-        lines = evaluation.of(target, method)
-        points = lines.assign(right=lines.observed == lines.predicted)[["confidence", "right"]]
-        means = points.groupby(
-            lines.confidence.rank(method="min").sub(1) * bins // len(lines)
-        ).mean()
-        style: dict[str, Any] = {
-            "color": colour,
-            "lw": width,
-            "ms": 2.5 * width,
-            "zorder": 9 - depth,
-        }
-        panel.plot(means.confidence, means.right, "o-", label=method, **style)
-    panel.set(xlabel="probability of the likeliest class", ylabel="share that was right")
-    panel.set(xlim=(0, 1.02), ylim=(-0.02, 1.02))
-    panel.legend(loc="upper left", frameon=False, fontsize=9)
-    for axis in (panel.xaxis, panel.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+    top = min(1.02, 1.1 * max(means.p.max(), (centre + half).max()))
+    panel.plot([0, 1], [0, 1], color=INK, lw=0.8)
+    panel.vlines(means.p, centre - half, centre + half, color=BLUE, alpha=0.4, lw=2)
+    panel.plot(means.p, means.hit, "o", color=BLUE, ms=5, clip_on=False)
+    panel.set(xlabel="predicted probability", ylabel="share of rows where it came true")
+    panel.set(xlim=(0, top), ylim=(0, top))
+    _percentages(panel.xaxis, panel.yaxis)
     return figure
+
+
+def gains(evaluation: ClassEvaluation, target: str) -> Figure:
+    """The cumulative gains of each method for the event."""
+    figure, (panel,) = panels(1, 1, SMALL)
+    panel.plot([0, 1], [0, 1], color=INK, lw=0.8)
+    for method, colour in _COLOURS.items():
+        p, member = evaluation.chances(target, evaluation.event(target), method)
+        steps = pd.Series(member).groupby(-p).agg(["size", "sum"]).cumsum()
+        flagged, found = (np.append(0, part / max(part.max(), 1)) for _, part in steps.items())
+        width = 2 if method == OURS else 1
+        panel.plot(flagged, found, color=colour, lw=width, zorder=2 + width, label=method)
+    panel.set(xlabel="share of rows flagged", ylabel="share of the class found")
+    panel.legend(loc="lower right", frameon=False, fontsize=9)
+    _percentages(panel.xaxis, panel.yaxis)
+    return figure
+
+
+def _percentages(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1))
 
 
 def confusion(evaluation: ClassEvaluation, target: str) -> tuple[pd.DataFrame, int]:

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from anydim.report.figures import BLUE, GREY, INK, SMALL, concise_dates, literal, panels
+from anydim.report.figures import BLUE, GREY, INK, SMALL, few_ticks, level_rows, panels, wrapped
 from anydim.tables.prediction import Prediction
 
-_MOST_POINTS, _MOST_BARS = 1500, 15
+_MOST_POINTS = 1500
 
 
 def predicted_against_observed(lines: pd.DataFrame, target: str) -> Figure:
@@ -20,7 +19,9 @@ def predicted_against_observed(lines: pd.DataFrame, target: str) -> Figure:
     panel.plot(lines.observed, lines["mean"], ".", color=BLUE, ms=5 if len(lines) < 300 else 2)
     ends = lines.observed.min(), lines.observed.max()
     panel.plot(ends, ends, color=INK, lw=0.8)
-    panel.set(xlabel=f"observed {literal(target, 30)}", ylabel="predicted")
+    panel.set(xlabel=wrapped(f"observed {target}", 36), ylabel="predicted")
+    few_ticks(panel.xaxis)
+    few_ticks(panel.yaxis)
     return figure
 
 
@@ -38,47 +39,28 @@ def calibration(lines: pd.DataFrame) -> Figure:
     return figure
 
 
-def relevance(shares: pd.Series) -> Figure:
-    figure, (panel,) = panels(1, 1, SMALL)
-    shown = shares.nlargest(_MOST_BARS)[::-1]
-    panel.barh(range(len(shown)), shown, color=BLUE, height=0.6)
-    panel.set_yticks(range(len(shown)), [literal(name, 20) for name in shown.index])
-    panel.set(xlabel="share of the fitted variation", xlim=(0, None), ylim=(-1, len(shown)))
-    panel.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    return figure
-
-
 def effects(
     curves: dict[str, tuple[pd.Series, Prediction]], output: int, target: str, level: float
 ) -> dict[str, Figure]:
-    """A figure for each input, all on one vertical scale so that their sizes compare."""
+    """A figure for each input, all on one scale so that their sizes compare."""
     bands = {
         name: np.stack([p.mean, *p.interval(level)])[..., output] for name, (_, p) in curves.items()
     }
     every = np.hstack(list(bands.values()))
     margin = 0.05 * np.ptp(every) or 1
-    figures = {}
+    ends, figures = (every.min() - margin, every.max() + margin), {}
     for name, (values, _) in curves.items():
-        figures[name], (panel,) = panels(1, 1, (SMALL[0], 2.3))
-        draw_effect(panel, values, *bands[name])
-        panel.set(xlabel=literal(name), ylabel=literal(target, 24))
-        panel.set_ylim(every.min() - margin, every.max() + margin)
+        mean, lower, upper = bands[name]
+        if values.dtype.kind in "fM":
+            figures[name], (panel,) = panels(1, 1, (SMALL[0], 2.1))
+            panel.fill_between(values, lower, upper, color=BLUE, alpha=0.2, lw=0)
+            panel.plot(values, mean, color=BLUE)
+            panel.set(ylabel=wrapped(target, 24), ylim=ends)
+            few_ticks(panel.yaxis)
+        else:
+            figures[name], panel, places = level_rows(values)
+            panel.hlines(places, lower, upper, color=BLUE, alpha=0.3, lw=7)
+            panel.plot(mean, places, "o", color=BLUE, ms=5)
+            panel.set(xlabel=wrapped(target, 40), xlim=ends)
+        few_ticks(panel.xaxis, values.dtype.kind == "M")
     return figures
-
-
-def draw_effect(
-    panel: Axes, values: pd.Series, mean: np.ndarray, lower: np.ndarray, upper: np.ndarray
-) -> None:
-    if values.dtype.kind not in "fM":
-        places = np.arange(len(values))
-        panel.vlines(places, lower, upper, color=BLUE, alpha=0.3, lw=8)
-        panel.plot(places, mean, "o", color=BLUE)
-        rotation, side = (40, "right") if len(values) > 3 else (0, "center")
-        panel.set_xticks(
-            places, [literal(value, 12) for value in values], rotation=rotation, ha=side
-        )
-        panel.set_xlim(-0.6, len(values) - 0.4)
-        return
-    panel.fill_between(values, lower, upper, color=BLUE, alpha=0.2, lw=0)
-    panel.plot(values, mean, color=BLUE)
-    concise_dates(panel, values)

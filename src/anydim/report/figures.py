@@ -1,10 +1,13 @@
 """What all figures share. They use no pyplot, so a caller's own figures and backend are safe."""
 
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from anydim.core.errors import AnydimError
@@ -30,6 +33,39 @@ def literal(text: object, longest: int = 40) -> str:
     """A user's text as a label: Matplotlib would read what lies between dollars as maths."""
     label = str(text)
     return (label if len(label) <= longest else label[: longest - 1] + "…").replace("$", r"\$")
+
+
+def wrapped(text: object, width: int, lines: int = 3) -> str:
+    """A label on several lines. If that is too few it loses its middle, as ends differ most."""
+    parts = textwrap.wrap(str(text), width) or [""]
+    if len(parts) > lines:
+        parts = [*parts[: lines - 1], "…" + " ".join(str(text).split())[1 - width :]]
+    return "\n".join(literal(part, width) for part in parts)
+
+
+def few_ticks(axis: Axis, dates: bool = False) -> None:
+    """As many as a narrow picture has room for, whatever the size of the numbers."""
+    if dates:
+        axis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
+        axis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        axis.axes.locator_params(axis=axis.axis_name, nbins=4)
+        axis.axes.ticklabel_format(axis=axis.axis_name, scilimits=(-3, 5))
+
+
+def level_rows(levels: Iterable[object]) -> tuple[Figure, Axes, list[float]]:
+    """A picture with a row for each level under its name, and the height of each row."""
+    labels, places, depth = [wrapped(level, 46) for level in levels], [], 0.0
+    for label in labels:
+        depth -= 1.2 + 0.8 * (label.count("\n") + 1)
+        places.append(depth)
+    figure, (panel,) = panels(1, 1, (SMALL[0], 0.3 - 0.19 * depth))
+    for label, place in zip(labels, places, strict=True):
+        where = panel.get_yaxis_transform()
+        panel.text(0, place + 0.45, label, transform=where, fontsize=9, va="bottom")
+    panel.set(yticks=[], ylim=(depth - 0.8, -0.3))
+    panel.spines["left"].set_visible(False)
+    return figure, panel, places
 
 
 def concise_dates(panel: Axes, positions: pd.Series) -> None:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from anydim.answers import Answers
 from anydim.core.notices import silenced
-from anydim.report.figures import INK, ORANGE, literal, panels
+from anydim.report.figures import INK, ORANGE, few_ticks, panels, wrapped
 from anydim.report.slices import Slices
 
 _MOST_TARGETS, _MOST_CLASSES, _MOST_MARKS = 4, 4, 300
@@ -26,16 +25,16 @@ def draw_map(
     for axis, grid in ((panel.xaxis, across), (panel.yaxis, up)):
         places.append(np.arange(len(grid)) if grid.dtype == object else grid)
         if grid.dtype == object:
-            crowded = grid is across and len(grid) > 3
-            slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
-            axis.set_ticks(places[-1], [literal(level, 12) for level in grid], **slant)
-        axis.set_label_text(literal(grid.name))
+            labels = [wrapped(level, 18, 3) for level in grid]
+            crowded = grid is across and len(grid) * max(map(len, labels)) > 18
+            axis.set_ticks(places[-1], labels, fontsize=8, rotation=90 * crowded)
+        axis.set_label_text(wrapped(grid.name, 28))
     cells = values.reshape(len(up), len(across))
     mesh = panel.pcolormesh(*places, cells, rasterized=True, **style)
     for axis, grid in ((panel.xaxis, across), (panel.yaxis, up)):
-        if grid.dtype.kind == "M":
-            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
-    panel.figure.colorbar(mesh, ax=panel, label=literal(label, 34))
+        if grid.dtype != object:
+            few_ticks(axis, grid.dtype.kind == "M")
+    panel.figure.colorbar(mesh, ax=panel, label=wrapped(label, 30))
 
 
 def prediction_maps(answers: Answers, pair: list[str], noise_free: bool) -> Figure:

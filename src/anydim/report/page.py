@@ -13,11 +13,12 @@ from anydim.evaluation.classes import ClassEvaluation
 from anydim.evaluation.result import Evaluation, NumberEvaluation
 from anydim.files.problem import Problem
 from anydim.report import classes, diagnostics
+from anydim.report.bars import Bar, bars
 from anydim.report.pages import write_page
 from anydim.report.slices import Slices
 from anydim.tables.model import TableModel, TableOptions
 
-_SURPRISES = 10
+_SURPRISES, _MOST_BARS, _LEAST_SHARE = 10, 10, 0.005
 
 
 def write_report(
@@ -45,7 +46,7 @@ def _numbers(evaluation: NumberEvaluation, problem: Problem, fitted: TableModel)
         return fitted.predict(rows, groups, noise_free=fitted.can("noise_free"))
 
     shares = pd.DataFrame(fitted.relevance(), problem.X.columns, problem.y.columns)
-    curves, sections = Slices(problem).curves(shares.max(axis=1), function), {}
+    curves, sections = Slices(problem).curves(_leading(shares.max(axis=1)), function), {}
     for target in evaluation.targets:
         lines, j = evaluation.of(target), problem.y.columns.get_loc(target)
         # Far in a tail the probabilities round to 0, so the miss in interval widths breaks ties.
@@ -57,7 +58,7 @@ def _numbers(evaluation: NumberEvaluation, problem: Problem, fitted: TableModel)
             "template": "numbers.html",
             "fit": diagnostics.predicted_against_observed(lines, target),
             "calibration": diagnostics.calibration(lines),
-            "relevance": diagnostics.relevance(shares[target]),
+            "relevance": _relevance(shares[target]),
             "effects": diagnostics.effects(curves, j, target, evaluation.level) if curves else {},
             **_surprises(ranked.sort_values(["tail", "miss"]), problem, target),
         }
@@ -66,18 +67,31 @@ def _numbers(evaluation: NumberEvaluation, problem: Problem, fitted: TableModel)
 
 def _classes(evaluation: ClassEvaluation, problem: Problem, fitted: TableModel) -> dict[str, Any]:
     [target], shares = evaluation.targets, pd.Series(fitted.relevance()[:, 0], problem.X.columns)
-    order = problem.y[target].value_counts().index
+    event = evaluation.event(target)
+    order = classes.shown_classes(problem.y[target], event)
+    curves = Slices(problem).curves(_leading(shares), fitted.probabilities)
     confusion, merged = classes.confusion(evaluation, target)
     section = {
         "template": "classes.html",
         "calibration": classes.calibration(evaluation, target),
         "confusion": confusion,
         "merged": merged,
-        "relevance": diagnostics.relevance(shares),
-        "effects": classes.effects(Slices(problem).curves(shares, fitted.probabilities), order),
+        "relevance": _relevance(shares),
+        "effects": classes.effects(curves, order),
+        "key": classes.key(order),
+        "event": event,
+        "gains": None if event is None else classes.gains(evaluation, target),
         **_surprises(evaluation.of(target).sort_values("probability"), problem, target),
     }
     return {target: section}
+
+
+def _leading(shares: pd.Series) -> pd.Series:
+    return shares[shares >= _LEAST_SHARE].nlargest(_MOST_BARS)
+
+
+def _relevance(shares: pd.Series) -> list[Bar]:
+    return bars(shown := _leading(shares), map("{:.0%}".format, shown))
 
 
 def _surprises(ranked: pd.DataFrame, problem: Problem, target: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The one fitted object behind the estimators, the commands, `evaluate` and saved folders."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,9 @@ from anydim.tables.encoding import notices
 from anydim.tables.encoding.columns import level_codes
 from anydim.tables.encoding.inputs import FamilyEncoder, TableEncoder, group_names
 from anydim.tables.encoding.targets import class_targets, known_cells, number_targets
+from anydim.tables.evidence import Evidence, credibility
 from anydim.tables.prediction import Prediction
+from anydim.tables.significance import Significance
 from anydim.tables.wide import MOST_UNNARROWED, Narrowing
 
 
@@ -158,15 +160,30 @@ class TableModel:
 
     def relevance(self) -> np.ndarray:
         """(inputs, targets). A target's shares sum to 1, or to 0 if no input matters."""
-        owners = self.encoder.owners
+        effects = self.total_effects
+        # A wide table's columns were chosen by cross-validation, and may count only together.
         if self.narrowing is None:
-            effects = self.contexts.effects(owners)
-        else:
-            narrow = self.contexts.effects(np.arange(len(self.narrowing.categorical)))
-            effects = pd.DataFrame(self.narrowing.shared_out(narrow)).groupby(owners).sum().values
-        names = [column.name for column in self.encoder.columns][: len(effects)]
+            effects = effects * np.transpose([credibility(each.p) for each in self.significance])
+        names = [column.name for column in self.encoder.columns]
         shares = pd.DataFrame(effects, names).reindex(self.X.columns, fill_value=0).to_numpy()
         return shares / np.maximum(shares.sum(0), 1e-300)
+
+    @cached_property
+    def total_effects(self) -> np.ndarray:
+        """(the encoder's columns, targets): Sobol's total effects on the fitted function."""
+        owners = self.encoder.owners
+        if self.narrowing is None:
+            effects = pd.DataFrame(self.contexts.effects(owners))
+        else:
+            narrow = self.contexts.effects(np.arange(len(self.narrowing.categorical)))
+            effects = pd.DataFrame(self.narrowing.shared_out(narrow)).groupby(owners).sum()
+        return effects.reindex(range(len(self.encoder.columns)), fill_value=0).to_numpy()
+
+    @cached_property
+    def significance(self) -> list[Significance]:
+        """For each target, which of the encoder's columns and their pairs stand out from chance."""
+        evidence = Evidence(self.encoder, self.contexts, self.predict_encoded)
+        return [evidence.about(*each) for each in enumerate(self.total_effects.T)]
 
     def _narrowing(self) -> Narrowing | None:
         """What reduces very many inputs to a few columns."""
