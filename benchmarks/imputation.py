@@ -1,7 +1,8 @@
 """`anydim.Imputer` beside an iterated forest, and the coverage of its multiple imputations.
 
-Each table with four or more numeric columns gives 150 standardised rows, with a fifth of the cells
-blank. The score is the RMSE on those cells, as a ratio, and then the geometric mean over tables.
+Each table with four or more numeric columns gives `--rows` standardised rows, with a fifth of the
+cells blank. The score is the RMSE on those cells, as a ratio, and then the geometric mean over
+tables. Standardised columns have no levels to round to; `--as-typed` keeps the values as they are.
 """
 
 import time
@@ -26,22 +27,37 @@ def iterated_forest(X):
     return filled, time.process_time() - start
 
 
+def blanks(z, dependent, seed):
+    """If `dependent`, the first column is whole, and the rest go blank where it is high or low."""
+    rng = np.random.default_rng(seed)
+    if not dependent:
+        return rng.random(z.shape) < 0.2
+    rank = stats.rankdata(z[:, :1], axis=0) / len(z)
+    chance = 0.4 * np.where(np.arange(z.shape[1]) % 2, rank, 1 - rank)
+    return (rng.random(z.shape) < chance) & (np.arange(z.shape[1]) > 0)
+
+
 def errors(args):
     peer = joblib.Memory(None if args.fresh else args.cache, verbose=0).cache(iterated_forest)
     results = {}
     for path in table_paths(args.data / "tables", args.quick):
         table = pd.read_csv(path).select_dtypes("number").dropna()
-        table = table.iloc[draw_rows(path.stem, len(table), 150, 0, 0)[0]]
+        table = table.iloc[draw_rows(path.stem, len(table), args.rows, args.seed, 0)[0]]
         table = table.loc[:, table.std() > 0]
-        if table.shape[1] < 4 or len(table) < 150:
+        if table.shape[1] < 4 or len(table) < args.rows:
             continue
         truth = stats.zscore(table.to_numpy(float))
-        X = np.where(blank := np.random.default_rng(0).random(truth.shape) < 0.2, np.nan, truth)
+        X = np.where(blank := blanks(truth, args.dependent, args.seed), np.nan, truth)
+        given = table.mask(blank).to_numpy(float) if args.as_typed else X
         start = time.process_time()
-        mine, seconds = anydim.Imputer(args.model).fit_transform(X), time.process_time() - start
+        mine, seconds = anydim.Imputer(args.model).fit_transform(given), time.process_time() - start
+        if args.as_typed:
+            mine = (mine - table.mean().to_numpy()) / table.std(ddof=0).to_numpy()
+        mine = np.nan_to_num(mine)  # A cell that stays blank is scored as the mean.
         theirs, their_seconds = peer(X)
         ratio = np.linalg.norm((mine - truth)[blank]) / np.linalg.norm((theirs - truth)[blank])
         results[path.stem] = {"RMSE ratio": ratio, "time ratio": seconds / their_seconds}
+        print(f"{path.stem}: {ratio:.3f}", flush=True)
     ratios = pd.DataFrame(results).T
     print(f"{len(ratios)} tables; better on {(ratios['RMSE ratio'] < 1).sum()}")
     print(np.exp(np.log(ratios).mean()).round(3).to_string())
@@ -69,6 +85,10 @@ def covers(seed, model, rows=150, draws=20):
 def main():
     parser = parser_for(__doc__, "tables")
     parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=150)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--dependent", action="store_true", help="blanks depend on another column")
+    parser.add_argument("--as-typed", action="store_true")
     args = parser.parse_args()
     one_core()
     warnings.simplefilter("ignore")

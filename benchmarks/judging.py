@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from math import comb
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,13 @@ from harness import draw_rows, table_paths
 from peers import one_core
 
 import anydim
+from anydim.evaluation.baselines import BASELINES
+from anydim.evaluation.classes import CLASS_BASELINES
 from anydim.explaining.explanations import explain
 from anydim.files.problem import Roles, read_problem
 from anydim.files.table import Reading, read_table
-from anydim.tables.model import TableOptions
+from anydim.tables.model import TableModel, TableOptions
+from anydim.tables.significance import INPUT_LEVEL
 
 
 def inputs(rng, rows, columns):
@@ -65,30 +69,46 @@ def pair(rng, seed):
     return planted(rng, X, signal), names
 
 
-def explained(frame):
+def as_a_file(frame):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder) / "table.csv", index=False)
-        problem = read_problem(read_table(path, Reading(), ["y"]), Roles(["y"], classes=True))
-    return explain(problem, None, "y", TableOptions())
+        return read_problem(read_table(path, Reading(), ["y"]), Roles(["y"], classes=True))
 
 
 def predictable(frame):
-    return anydim.evaluate(frame.drop(columns="y"), frame.y).predictable("y")
+    """Only the plain baselines bear on this verdict, so the others are not run."""
+    with (
+        patch.dict(BASELINES, {"mean": BASELINES["mean"]}, clear=True),
+        patch.dict(CLASS_BASELINES, {"frequencies": CLASS_BASELINES["frequencies"]}, clear=True),
+    ):
+        return anydim.evaluate(frame.drop(columns="y"), frame.y).predictable("y")
+
+
+def tests(frame):
+    return TableModel.of(as_a_file(frame), TableOptions()).significance[0]
+
+
+def reported(frame):
+    """The inputs that stand out. Shapley values are slow, and matter only if some test passes."""
+    found = tests(frame)
+    if found.p.min() * len(found.p) >= INPUT_LEVEL:
+        return []
+    return list(explain(as_a_file(frame), None, "y", TableOptions()).clear.index)
 
 
 def has_effect(frame, name):
-    return name in explained(frame).clear.index
+    return name in explain(as_a_file(frame), None, "y", TableOptions()).clear.index
 
 
 def has_pair(frame, names):
-    return names in list(explained(frame).pairs.inputs)
+    return any(tuple(frame.columns[list(pair.inputs)]) == names for pair in tests(frame).pairs)
 
 
 COUNTS = {
     "evaluate-noise": lambda *args: predictable(noise(*args)),
     "evaluate-replicates": lambda *args: predictable(replicates(*args)),
-    "explain-noise": lambda *args: len(explained(noise(*args)).clear) > 0,
-    "explain-replicates": lambda *args: len(explained(replicates(*args)).clear) > 0,
+    "explain-noise": lambda *args: bool(reported(noise(*args))),
+    "explain-replicates": lambda *args: bool(reported(replicates(*args))),
     "explain-effect": lambda *args: has_effect(*effect(*args)),
     "explain-pair": lambda *args: has_pair(*pair(*args)),
 }
@@ -136,7 +156,8 @@ def main():
             shapley(args.data)
         else:
             found = [COUNTS[part](np.random.default_rng(s), s) for s in range(args.seeds)]
-            print(f"{part}: {sum(found)} of {args.seeds}", flush=True)
+            rarer = np.flatnonzero(np.array(found) != (np.mean(found) > 0.5))
+            print(f"{part}: {sum(found)} of {args.seeds}; the rarer outcome at {rarer}", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from anydim import Imputer, Notice
+from anydim.imputing.donors import Donors
 
 
 @parametrize_with_checks([Imputer()])
@@ -107,3 +108,75 @@ def test_new_cells_are_written_as_their_columns_are():
     for column in range(1, 6):
         blanked.iloc[4 * column, column] = None
     assert_frame_equal(Imputer().fit_transform(blanked), whole)
+
+
+@pytest.mark.parametrize("only", ["deceased", 1.0])
+def test_the_only_value_ever_typed_is_given_to_nobody_else(rng, only):
+    frame = pd.DataFrame({"age": rng.random(30), "status": [only] * 6 + [None] * 24})
+    with pytest.warns(Notice, match="'status' stays blank: it only ever has one value"):
+        assert Imputer().fit_transform(frame).status.count() == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [
+        ("zip", [10001, 94110, 30309, 60614]),
+        ("dx", [250, 493, 401, 428]),
+        ("ICD9", [250.01, 493.9, 401.1, 38.0]),
+        ("dose", [0.5, 1, 2, 8]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::anydim.Notice")
+def test_a_code_or_a_level_is_one_that_the_column_has(rng, name, levels):
+    which = rng.integers(4, size=70)
+    frame = pd.DataFrame({name: np.array(levels, float)[which], "hint": rng.normal(which, 0.4)})
+    frame.loc[:11, name] = np.nan
+    imputer = Imputer().fit(frame)
+    best, drawn = (
+        table[name][:12] for table in (imputer.transform(frame), *imputer.sample(frame, 1))
+    )
+    assert best.dropna().isin(levels).all() and drawn.isin(levels).all()
+    assert (best == np.array(levels)[which[:12]]).mean() > 0.5
+
+
+def test_a_code_that_nothing_points_to_stays_blank_and_unmarked(rng):
+    frame = pd.DataFrame({"zip": np.tile(10001.0 + np.arange(6), 10), "x": rng.random(60)})
+    frame.iloc[0, 0] = frame.iloc[1, 1] = np.nan
+    with pytest.warns(Notice, match="'zip' stays blank in 1 of its 1"):
+        marks = Imputer().fit(frame).filled(frame)
+    assert np.argwhere(marks.to_numpy()).tolist() == [[1, 1]]
+
+
+def test_counts_stay_whole_and_amounts_stay_positive(rng):
+    x = np.append(np.arange(30.0), -40)
+    frame = pd.DataFrame({"x": x, "count": 7 * x + rng.integers(3, size=31), "mass": x + 0.123})
+    filled = Imputer().fit(frame[:30]).transform(frame.assign(count=np.nan, mass=np.nan))
+    assert (filled["count"] % 1 == 0).all() and filled[["count", "mass"]].min(axis=None) >= 0
+
+
+@pytest.mark.parametrize("sites", [1, 3])
+def test_a_subject_has_one_height(rng, sites):
+    subject = np.repeat(np.arange(30), 3)
+    height = rng.normal(170, 10, 30).round(1)[subject]
+    frame = pd.DataFrame({"site": subject % sites, "no": subject // sites, "height": height})
+    frame["weight"] = height - 100 + rng.normal(0, 5, 90)
+    frame.loc[(rng.random(90) < 0.3) | (subject == 0), "height"] = np.nan
+    measured, imputer = frame.height.groupby(subject).transform("count") > 0, Imputer().fit(frame)
+    for whole in (imputer.transform(frame), *imputer.sample(frame, 1)):
+        assert (whole.height.groupby(subject).nunique() == 1).all()
+        assert_allclose(whole.height[measured], height[measured])
+
+
+def test_donors_find_a_rows_cluster_from_the_cells_that_it_has(rng):
+    whole = rng.normal(size=(8, 4))[np.arange(80) % 8] + 0.01 * rng.normal(size=(80, 4))
+    asked = np.where([True, True, False, False], whole[:8], np.nan)
+    guesses, error = Donors(whole[8:], whole[8:]).guess(asked, 3)
+    assert_allclose(guesses, whole[:8, 3], atol=0.1)
+    assert error < 0.01
+
+
+def test_the_command_marks_the_cells_that_it_filled(cli, rng):
+    frame = pd.DataFrame(rng.random((12, 2)), columns=["=a", "b"])
+    frame.mask(np.eye(12, 2, dtype=bool)).to_csv("a.csv", index=False)
+    marks = cli("impute a.csv --mark").table.imputed
+    assert marks.dropna().to_dict() == {0: "[=a]", 1: "[b]"}

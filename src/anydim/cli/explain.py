@@ -120,8 +120,6 @@ def _print(found: "Explanation") -> None:
         reasons = reasons or "no clear reason"
         total, baseline = brief(row.sum()), brief(row.iloc[-1])
         label = "" if numbers else f"{found.predicted[line]} "
-        echo(
-            f"line {line}: {label}{total}, from a baseline of {baseline}; {reasons}"
-        )
+        echo(f"line {line}: {label}{total}, from a baseline of {baseline}; {reasons}")
     if found.asked and len(found.rows) > _MOST_ROWS:
         echo(f"--json has all {len(found.rows)} rows")

@@ -1,13 +1,16 @@
 """anydim impute"""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from anydim.cli import options
 from anydim.cli.console import for_a_person, say, show_rows
 from anydim.core.errors import AnydimError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def impute(
@@ -28,8 +31,11 @@ def impute(
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
     force: options.Force = False,
+    mark: Annotated[
+        bool, Option("--mark", help="Add a column `imputed` that names each row's filled cells.")
+    ] = False,
 ) -> None:
-    """Fill every blank from the rest of its row, and leave all other cells as they are."""
+    """Fill blanks from the rest of its row, and leave all other cells as they are."""
     import pandas as pd
 
     from anydim.core.limits import check_limit
@@ -66,11 +72,25 @@ def impute(
     ]
     frame = imputation.read(frame).rename(columns=spelled)
     counts = ", ".join(f"{len(cells)} in {name}" for name, cells in fills[0].items())
-    say(f"filled {counts}" if counts else "there is no blank to fill")
+    say(f"filled {counts}" if counts else "no blank was filled")
     tables = [with_cells(table, frame, cells) for cells in fills]
     results = pd.DataFrame(index=range(len(frame) * len(tables)))
+
+    def unused(name: str) -> str:
+        return next(n for n in (name + "_" * k for k in range(99)) if not table.find(n))
+
+    if mark:
+        results[unused("imputed")] = [cell for each in fills for cell in _marks(each, len(frame))]
     if draws:
-        name = next(n for n in ("draw" + "_" * k for k in range(99)) if not table.find(n))
-        results[name] = (results.index // len(frame) + 1).astype(str)
+        results[unused("draw")] = (results.index // len(frame) + 1).astype(str)
         tables = [writing.stacked(tables)]
     show_rows(tables[0], results, out, for_a_person(out, len(results)), fit=False)
+
+
+def _marks(fills: dict[str, "pd.Series"], rows: int) -> list[str]:
+    """The brackets keep a spreadsheet from reading a column's name as a formula or a number."""
+    names: list[list[str]] = [[] for _ in range(rows)]
+    for name, cells in fills.items():
+        for row in cells.index:
+            names[row].append(f"[{name}]")
+    return [" ".join(each) for each in names]

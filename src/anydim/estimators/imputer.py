@@ -10,15 +10,18 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from anydim.core.errors import AnydimError
 from anydim.estimators.base import FrameEstimator
 from anydim.files.frames import as_pandas
-from anydim.imputing.imputation import Imputation, completed
+from anydim.imputing.frames import completed
+from anydim.imputing.imputation import Imputation
 from anydim.tables.encoding.columns import as_frame
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):
     """Fills each blank from the rest of its row, and leaves every other cell as it is.
 
-    A number gets its predicted mean, and a category its likeliest level. `transform` learns only
-    from the rows that `fit` saw. A frame comes back as a pandas frame, and an array as an array.
+    A number gets the value nearest its predicted mean that the column could hold, and a category or
+    a code its likeliest level. What cannot be inferred stays blank, with a notice. `transform`
+    learns only from the rows that `fit` saw, except that a subject keeps its one height and the
+    like. A frame comes back as a pandas frame, and an array as an array.
 
     Parameters
     ----------
@@ -54,19 +57,32 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):
     def transform(self, X: Any) -> Any:
         return self._completed(X, 0)[0]
 
+    def filled(self, X: Any) -> pd.DataFrame:
+        """Shaped like the result of `transform`, and true in the cells that it fills."""
+        frame = self._aligned(X)[1]
+        marks = pd.DataFrame(False, frame.index, frame.columns)
+        for name, cells in self._imputation.fills(frame)[0].items():
+            marks.iloc[cells.index, marks.columns.get_loc(name)] = True
+        return marks
+
     def sample(self, X: Any, draws: int = 20) -> list[Any]:
         """That many completed tables, for multiple imputation."""
         if draws < 1:
             raise AnydimError(f"draws must be 1 or more, not {draws}")
         return self._completed(X, draws)
 
-    def _completed(self, X: Any, draws: int) -> list[Any]:
+    def _aligned(self, X: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """X as it was given and as it is read, with its columns in the order that fit saw."""
         frame = self._query_frame(X := as_pandas(X))
         given, names = X if isinstance(X, pd.DataFrame) else frame, list(self._imputation.columns)
         if list(frame.columns) != names:  # the next step of a pipeline may go by position
             if set(frame.columns) != set(names):
                 raise AnydimError(f"X must have the columns that fit saw: {', '.join(names)}")
             given, frame = given.iloc[:, frame.columns.get_indexer(names)], frame[names]
+        return given, frame
+
+    def _completed(self, X: Any, draws: int) -> list[Any]:
+        given, frame = self._aligned(X := as_pandas(X))
         fills, read = self._imputation.fills(frame, draws), self._imputation.read(frame)
         tables = [completed(given, cells, read) for cells in fills]
         return (

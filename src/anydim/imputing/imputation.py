@@ -2,20 +2,35 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch import Generator
 
 from anydim.core.errors import AnydimError
 from anydim.core.limits import LIMITS, check_limit
 from anydim.core.notices import notify, silenced
 from anydim.core.random import seeded
-from anydim.files.blanks import as_cells, holds_codes
+from anydim.files.blanks import holds_codes
 from anydim.forecasting.calendar import on_the_grid
-from anydim.tables.encoding.columns import describe, encode, level_names, owners
+from anydim.imputing import domains
+from anydim.imputing.donors import Donors
+from anydim.imputing.keys import Key, candidate_keys, keys_of, looked_up, owners_of
+from anydim.tables.encoding.columns import canonical_order, describe, level_names
 from anydim.tables.encoding.targets import classes_of
 from anydim.tables.model import TableModel, TableOptions
+from anydim.tables.prediction import Prediction
+from anydim.tables.replicates import plain_values
+
+_DONORS, _ROWS_FOR_VARIANCE, _FEWEST_FOR_DONORS = 2000, 200, 20
+
+
+class ColumnModel(NamedTuple):
+    table: TableModel
+    #: The columns that settle this one.
+    keys: list[Key]
 
 
 class Imputation:
@@ -34,7 +49,13 @@ class Imputation:
         }
         self.frame, self.seed = frame.copy(), options.random_state
         self.options, self.values = replace(options, categorical=labels), self._values(frame)
-        self._tables = {name: self._fit(name) for name in frame if self.values[name].hasnans}
+        self.codes = [
+            name
+            for name, column in self.columns.items()
+            if column.kind == "number" and domains.holds_codes(name, self.values[name])
+        ]
+        self._candidates = candidate_keys(self.values)
+        self._models = {name: self._fit(name) for name in frame if self.values[name].hasnans}
 
     def fills(self, frame: pd.DataFrame, draws: int = 0) -> list[dict[str, pd.Series]]:
         """For each completed table, the new cells by column and position: the best guesses, or
@@ -46,29 +67,30 @@ class Imputation:
         given = self._values(frame)
         check_limit("sampled values", draws * given.size)
         completed = [given.copy() for _ in range(draws or 1)]
-        generator, rng = seeded(self.seed), np.random.default_rng(self.seed)
-        filled = []
-        for name in (
-            given.isna().sum().loc[lambda count: count > 0].sort_values(kind="stable").index
-        ):
-            table = self._tables[name] if name in self._tables else self._fit(name)
-            if table is None:
+        luck = (seeded(self.seed), np.random.default_rng(self.seed)) if draws else None
+        blanks, filled = given.isna().sum().loc[lambda count: count > 0], []
+        for name in blanks.sort_values(kind="stable").index:
+            model = self._models[name] if name in self._models else self._fit(name)
+            if model is None:
                 notify(f"{name!r} stays blank: {self._why_not(name)}")
                 continue
             filled.append(name)
+            settled = looked_up(given, pd.concat([self.values, given]), name, model.keys)
             for values in completed:
-                for rows in _pieces(np.flatnonzero(given[name].isna())):
-                    inputs = self._inputs((values if draws else given).iloc[rows], name)
-                    with silenced():
-                        prediction = table.predict(inputs)
-                    if table.classes is None:
-                        new = prediction.sample(1, generator)[0] if draws else prediction.mean
-                    else:
-                        luck = rng.gumbel(size=prediction.shape) if draws else 0
-                        new = table.classes[(np.log(prediction.mean + 1e-300) + luck).argmax(1)]
-                    values.iloc[rows, values.columns.get_loc(name)] = new
+                values[name] = settled
+                if len(rows := (values if draws else given)[settled.isna()]):
+                    values.loc[rows.index, name] = self._guesses(name, model, rows, luck)
+            if left := completed[0][name].isna().sum():
+                notify(
+                    f"{name!r} stays blank in {left} of its {blanks[name]} blank rows: it holds "
+                    "codes, and no code is likelier there than all the others together"
+                )
         return [
-            {name: self._cells(frame[name], values[name][given[name].isna()]) for name in filled}
+            {
+                name: self._cells(frame[name], new)
+                for name in filled
+                if len(new := values[name][given[name].isna()].dropna())
+            }
             for values in completed
         ]
 
@@ -78,9 +100,85 @@ class Imputation:
 
     def _values(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Floats: numbers, days or the codes of levels."""
-        columns = list(self.columns.values())
-        first = np.unique(owners(columns), return_index=True)[1]
-        return pd.DataFrame(encode(frame, columns)[0][:, first], columns=list(self.columns))
+        return plain_values(frame, list(self.columns.values()))
+
+    def _guesses(
+        self,
+        name: str,
+        model: ColumnModel,
+        rows: pd.DataFrame,
+        luck: tuple[Generator, np.random.Generator] | None,
+    ) -> np.ndarray:
+        """The best guesses, or with `luck` a draw. The rows that share a key get one value."""
+        table, parts = model.table, []
+        for some in _pieces(np.arange(len(rows))):
+            prediction = self._predict(table, rows.iloc[some], name)
+            if luck and table.classes is None:
+                parts.append(prediction.sample(1, luck[0])[0])
+            else:
+                parts.append(prediction.mean)
+        new = np.concatenate(parts)
+        if table.classes is None and not luck and self.columns[name].kind == "number":
+            new = self._with_donors(name, table, rows, new)
+        owners = owners_of(rows, model.keys)
+        # A mean of several draws would vary less than a draw should.
+        how = "first" if luck and table.classes is None else "mean"
+        new = pd.DataFrame(new).groupby(owners).transform(how).to_numpy()
+
+        if table.classes is None:
+            is_time = self.columns[name].kind == "time"
+            return new[:, 0] if is_time else domains.possible(new[:, 0], self.values[name])
+        labels = self._labels(name)[table.classes.astype(int)]
+        if luck:
+            noise = luck[1].gumbel(size=new.shape)[np.unique(owners, return_inverse=True)[1]]
+            return np.asarray(labels[(np.log(new + 1e-300) + noise).argmax(1)])
+        doubtful = domains.named_as_code(name) & (new.max(1) < 0.5)
+        return np.where(doubtful, np.nan, labels[new.argmax(1)])
+
+    def _with_donors(
+        self, name: str, table: TableModel, rows: pd.DataFrame, means: np.ndarray
+    ) -> np.ndarray:
+        """The model's means and the donors', each weighted by the other's squared error."""
+        names, donors = self._donors
+        if donors is None or name not in names:
+            return means
+        lent, error = donors.guess(rows[names].to_numpy(), names.index(name))
+        sample = self._shuffled
+        sample = sample[sample[name].isna()] if sample[name].hasnans else sample
+        variance = np.mean(self._predict(table, sample[:_ROWS_FOR_VARIANCE], name).std ** 2)
+        return np.asarray(means + (lent - means) * variance / (variance + error + 1e-300))
+
+    @cached_property
+    def _donors(self) -> tuple[list[str], Donors | None]:
+        """The columns of amounts that have values enough, and the rows that lend them."""
+        given = self._shuffled[:_DONORS]
+        names = [
+            name
+            for name, column in self.columns.items()
+            if column.kind != "category"
+            and name not in self.codes
+            and given[name].count() >= _FEWEST_FOR_DONORS
+            and given[name].nunique() > 1
+        ]
+        if len(names) < 2:
+            return names, None
+        whole = given[names].copy()
+        for name in names:
+            if (blank := given[name].isna()).any() and (model := self._models[name]):
+                whole.loc[blank, name] = self._predict(model.table, given[blank], name).mean
+        return names, Donors(given[names].to_numpy(), whole.to_numpy())
+
+    @cached_property
+    def _shuffled(self) -> pd.DataFrame:
+        x, numeric = self.values.to_numpy(), np.zeros(self.values.shape[1], bool)
+        return self.values.iloc[canonical_order(x, x[:, :0], numeric)]
+
+    def _predict(self, table: TableModel, rows: pd.DataFrame, name: str) -> Prediction:
+        with silenced():
+            return table.predict(self._inputs(rows, name))
+
+    def _labels(self, name: str) -> np.ndarray:
+        return np.unique(self.values[name].dropna())
 
     def _inputs(self, values: pd.DataFrame, target: str) -> pd.DataFrame:
         inputs = self._with_times(values.drop(columns=target))
@@ -93,22 +191,32 @@ class Imputation:
                 values[name] = _times(values[name])
         return values
 
-    def _fit(self, name: str) -> TableModel | None:
+    def _fit(self, name: str) -> ColumnModel | None:
         if self._why_not(name):
             return None
-        inputs = self._inputs(self.values, name)
-        labels = [n for n, column in self.columns.items() if column.kind == "category"]
-        others = [label for label in labels if label != name]
-        options = replace(self.options, categorical=others, classes=name in labels)
+        inputs, y = self._inputs(self.values, name), self.values[name]
+        others = [n for n, c in self.columns.items() if c.kind == "category" and n != name]
+        options = replace(self.options, categorical=others, classes=self._holds_classes(name))
         with silenced():
-            return TableModel(inputs, self.values[name], options)
+            table = TableModel(inputs, self._positions(name) if options.classes else y, options)
+        return ColumnModel(table, keys_of(self.values, name, self._candidates))
+
+    def _holds_classes(self, name: str) -> bool:
+        return self.columns[name].kind == "category" or name in self.codes
+
+    def _positions(self, name: str) -> pd.Series:
+        """Among `_labels`, since a code such as 250.01 would not pass for a class."""
+        return self.values[name].rank(method="dense") - 1
 
     def _why_not(self, name: str) -> str | None:
-        if self.values[name].isna().all():
+        values = self.values[name]
+        if values.isna().all():
             return "it has no value to learn from"
-        if self.columns[name].kind == "category":
+        if values.nunique() == 1 and values.hasnans:
+            return "it only ever has one value, so a blank may well mean another"
+        if self._holds_classes(name):
             try:
-                classes_of(self.values[name])
+                classes_of(self._positions(name))
             except AnydimError as error:
                 return str(error).replace(f"{name!r}", "it", 1)
         return None
@@ -126,65 +234,14 @@ class Imputation:
         return values
 
 
-def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFrame) -> pd.DataFrame:
-    """A copy with the new cells, in each column's own type and notation."""
-    result = frame.copy()
-    for j, name in enumerate(read):
-        if name in fills:
-            column, cells = frame.iloc[:, j].copy(), fills[name]
-            if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
-                text, values = (part.reset_index(drop=True) for part in (column, read[name]))
-                cells = pd.Series(as_cells(cells, text, values, "."), cells.index, column.dtype)
-            cells = _like(_as_objects(cells, column), column.dtype)
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                unseen = pd.Index(cells.unique()).difference(column.cat.categories)
-                column = column.cat.add_categories(unseen)
-            elif cells.dtype != column.dtype:
-                column = column.astype(object)
-            column.iloc[cells.index] = cells.array
-            result.isetitem(j, column)
-    return result
-
-
 def _holds_labels(values: pd.Series) -> bool:
     kind = pd.api.types.infer_dtype(values)
     return kind == "boolean" or (kind == "string" and holds_codes(values.dropna()))
 
 
-def _as_objects(cells: pd.Series, column: pd.Series) -> pd.Series:
-    """pandas has no type for dates or times of day, so it keeps Arrow's and Polars' as objects."""
-    kind = pd.api.types.infer_dtype(column)
-    if kind == "date" and cells.dtype.kind == "M":
-        return cells.dt.date
-    if kind == "time" and cells.dtype.kind == "f":
-        seconds = (cells * 3600).round().clip(0, 86_399)
-        return pd.to_datetime(seconds, unit="s").dt.time
-    return cells
-
-
-def _like(cells: pd.Series, dtype: Any) -> pd.Series:
-    if isinstance(cells.dtype, pd.DatetimeTZDtype):
-        cells = cells.dt.tz_convert(getattr(dtype, "tz", None))
-        if isinstance(dtype, pd.PeriodDtype):
-            return cells.dt.to_period(dtype.freq)
-    if cells.dtype.kind == "f" and dtype.kind in "ium":
-        cells = (
-            pd.to_timedelta(cells, "D").dt.round("ms")
-            if dtype.kind == "m"
-            else _whole(cells, dtype)
-        )
-    fits = cells.dtype.kind == dtype.kind or (cells.dtype.kind == "f" and dtype.kind in "iu")
-    return cells.astype(dtype) if fits and not isinstance(dtype, pd.CategoricalDtype) else cells
-
-
 def _times(days: pd.Series) -> pd.Series:
     instants = (days.to_numpy() * 86_400_000).round().astype("datetime64[ms]")
     return pd.Series(instants, days.index).dt.tz_localize("UTC")
-
-
-def _whole(cells: pd.Series, dtype: Any) -> pd.Series:
-    ends = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-    return cells.round().clip(ends.min, ends.max)
 
 
 def _pieces(rows: np.ndarray) -> Iterator[np.ndarray]:

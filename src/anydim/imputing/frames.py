@@ -1,0 +1,59 @@
+"""Putting new cells into a data frame, in each column's own type and notation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from anydim.files.blanks import as_cells
+
+
+def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFrame) -> pd.DataFrame:
+    """A copy with the new cells, in each column's own type and notation."""
+    result = frame.copy()
+    for j, name in enumerate(read):
+        if name in fills:
+            column, cells = frame.iloc[:, j].copy(), fills[name]
+            if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
+                text, values = (part.reset_index(drop=True) for part in (column, read[name]))
+                cells = pd.Series(as_cells(cells, text, values, "."), cells.index, column.dtype)
+            cells = _like(_as_objects(cells, column), column.dtype)
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                unseen = pd.Index(cells.unique()).difference(column.cat.categories)
+                column = column.cat.add_categories(unseen)
+            elif cells.dtype != column.dtype:
+                column = column.astype(object)
+            column.iloc[cells.index] = cells.array
+            result.isetitem(j, column)
+    return result
+
+
+def _as_objects(cells: pd.Series, column: pd.Series) -> pd.Series:
+    """pandas has no type for dates or times of day, so it keeps Arrow's and Polars' as objects."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "date" and cells.dtype.kind == "M":
+        return cells.dt.date
+    if kind == "time" and cells.dtype.kind == "f":
+        seconds = (cells * 3600).round().clip(0, 86_399)
+        return pd.to_datetime(seconds, unit="s").dt.time
+    return cells
+
+
+def _like(cells: pd.Series, dtype: Any) -> pd.Series:
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        cells = cells.dt.tz_convert(getattr(dtype, "tz", None))
+        if isinstance(dtype, pd.PeriodDtype):
+            return cells.dt.to_period(dtype.freq)
+    if cells.dtype.kind == "f" and dtype.kind in "ium":
+        cells = (
+            pd.to_timedelta(cells, "D").dt.round("ms")
+            if dtype.kind == "m"
+            else _whole(cells, dtype)
+        )
+    fits = cells.dtype.kind == dtype.kind or (cells.dtype.kind == "f" and dtype.kind in "iu")
+    return cells.astype(dtype) if fits and not isinstance(dtype, pd.CategoricalDtype) else cells
+
+
+def _whole(cells: pd.Series, dtype: Any) -> pd.Series:
+    ends = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return cells.round().clip(ends.min, ends.max)

@@ -1,0 +1,59 @@
+"""Columns that another settles, as a subject settles a height and a town its country."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+#: The log of the chance that so many rows would agree by luck, and the share of slips allowed.
+_LOG_CHANCE, _SLIPS = np.log(1e-6), 0.05
+_MOST_KEYS, _MOST_COMBINED, _MOST_ROWS = 30, 6, 5000
+
+Key = list[str]
+
+
+def candidate_keys(values: pd.DataFrame) -> list[Key]:
+    """The columns whose values recur, and pairs of them such as a site and a number within it."""
+    levels, counts = values.nunique(), values.count()
+    recurring = levels[(levels > 1) & (levels <= 0.9 * counts)].sort_values(kind="stable")[::-1]
+    whole = [n for n in recurring.index if (values[n].dropna() % 1 == 0).all()]
+    single = list(dict.fromkeys([*whole, *recurring.index]))[:_MOST_KEYS]
+    labels = [name for name in whole if levels[name] <= counts[name] / 2]
+    paired = dict.fromkeys([*labels[: _MOST_COMBINED // 2], *labels[-_MOST_COMBINED // 2 :]])
+    return [[name] for name in single] + [list(pair) for pair in combinations(paired, 2)]
+
+
+def keys_of(values: pd.DataFrame, name: str, candidates: list[Key]) -> list[Key]:
+    """Those within which this column keeps one value, the one with most evidence first."""
+    evidence = {}
+    for key in (key for key in candidates if name not in key):
+        rows = values[[*key, name]].dropna().sort_values(key).head(_MOST_ROWS).to_numpy()
+        alike = (rows[1:, :-1] == rows[:-1, :-1]).all(1)
+        agree = alike & (rows[1:, -1] == rows[:-1, -1])
+        _, level, counts = np.unique(rows[:, -1], return_inverse=True, return_counts=True)
+        luck = (counts / max(len(rows), 1))[level[1:]]
+        if alike.sum() - agree.sum() <= _SLIPS * (1 - luck[alike]).sum():
+            evidence[tuple(key)] = np.log(luck[agree]).sum()
+    found = [
+        key for key in sorted(evidence, key=evidence.__getitem__) if evidence[key] < _LOG_CHANCE
+    ]
+    return [list(key) for key in found if len(key) == 1 or not any((n,) in found for n in key)]
+
+
+def looked_up(rows: pd.DataFrame, known: pd.DataFrame, name: str, keys: list[Key]) -> pd.Series:
+    """The column, with each blank filled from the known rows that share a key with its row."""
+    filled = rows[name]
+    for key in keys:
+        usual = known[[*key, name]].dropna().value_counts(sort=False).sort_values(kind="stable")
+        table = usual.index.to_frame(index=False).drop_duplicates(key, keep="last")
+        filled = filled.fillna(rows[key].merge(table, how="left")[name].set_axis(rows.index))
+    return filled
+
+
+def owners_of(rows: pd.DataFrame, keys: list[Key]) -> np.ndarray:
+    """A number for each row, shared by the rows that must get one value."""
+    alone = -1 - np.arange(len(rows))
+    if not keys:
+        return alone
+    numbers = rows.groupby(keys[0]).ngroup().to_numpy(float)
+    return np.where(numbers >= 0, numbers, alone).astype(int)
