@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from sklearn.linear_model import LinearRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from anydim import Imputer, Notice
@@ -171,7 +172,8 @@ def test_donors_find_a_rows_cluster_from_the_cells_that_it_has(rng):
     whole = rng.normal(size=(8, 4))[np.arange(80) % 8] + 0.01 * rng.normal(size=(80, 4))
     asked = np.where([True, True, False, False], whole[:8], np.nan)
     guesses, error = Donors(whole[8:], whole[8:]).guess(asked, 3)
-    assert_allclose(guesses, whole[:8, 3], atol=0.1)
+    line = LinearRegression().fit(whole[8:, :2], whole[8:, 3]).predict(whole[:8, :2])
+    assert np.linalg.norm(guesses - whole[:8, 3]) < 0.2 * np.linalg.norm(line - whole[:8, 3])
     assert error < 0.01
 
 

@@ -46,7 +46,7 @@ class Evidence(NamedTuple):
         if not self.contexts.classes and "noise_free" in self.contexts.network.abilities:
             for j in leading[:_MOST_PROBED]:
                 if p[j] * len(columns) >= INPUT_LEVEL and effects[j] > _LEAST_EFFECT:
-                    p[j] = min(p[j], self._posterior_p(j, target))
+                    p[j] = min(p[j], self._posterior_p(j, target, len(y) / len(x)))
         pairs = [
             pair._replace(inputs=tuple(sorted(leading[list(pair.inputs)]))) for pair in found.pairs
         ]
@@ -71,10 +71,11 @@ class Evidence(NamedTuple):
         one_hot = self.encoder.columns[column].kind == "category" and x.shape[1] > 1
         return x.argmax(1)[:, None].astype(float) if one_hot else x
 
-    def _posterior_p(self, column: int, target: int) -> float:
+    def _posterior_p(self, column: int, target: int, independent: float) -> float:
         """The change that the input makes to the function, against the posterior's doubt of it.
 
         This finds what a few basis functions cannot, such as fast waves or three inputs at once.
+        The posterior may take replicates for evidence, so only the `independent` share counts.
         """
         members, x = self.contexts.members, self.encoder.labelled
         group = max(members, key=lambda group: len(members[group]))
@@ -86,7 +87,7 @@ class Evidence(NamedTuple):
         draws = self.predict(request, pd.RangeIndex(2 * len(base))).sample(_DRAWS)
         change = np.diff(draws.reshape(_DRAWS, 2, len(base), -1)[..., target], axis=1)
         ratio = np.square(change.mean(0)).sum() / max(change.var(0).sum(), 1e-300)
-        return float(2 * special.ndtr(-np.sqrt(ratio)))
+        return float(2 * special.ndtr(-np.sqrt(ratio * independent)))
 
 
 def credibility(p: np.ndarray) -> np.ndarray:

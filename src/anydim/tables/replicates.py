@@ -62,8 +62,9 @@ def find_replicates(X: pd.DataFrame, y: np.ndarray) -> Replicates:
     ranks = (ranks - ranks.mean()).fillna(0).to_numpy()
 
     units = same_inputs(inputs)
-    for found, by_design in _candidates(inputs, codes):
-        if found.max() < units.max() and _are_replicates(found, codes, ranks, by_design):
+    for found, by_design in sorted(_candidates(inputs, codes), key=lambda each: -each[0].max()):
+        # A grouping that is only a little coarser comes of specimens that tie in one input.
+        if found.max() < 0.9 * units.max() and _are_replicates(found, codes, ranks, by_design):
             units = found
     first = np.unique(units, return_index=True)[1][units]
     labels = {name: pd.factorize(values)[0] for name, values in X.items()}
