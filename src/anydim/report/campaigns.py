@@ -11,8 +11,15 @@ from matplotlib.ticker import MaxNLocator
 
 from anydim.files.problem import Problem
 from anydim.optimize.files.outlook import Outlook
-from anydim.report.diagnostics import draw_effect
-from anydim.report.figures import BLUE, GREY, INK, ORANGE, literal, panels
+from anydim.report.figures import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    concise_dates,
+    literal,
+    panels,
+)
 from anydim.report.maps import draw_map
 from anydim.report.slices import Slices
 
@@ -75,7 +82,7 @@ def _surroundings(panel: Axes, outlook: Outlook, j: int, queries: Problem, level
             _hatch(panel, grids, outside)
     else:
         grid, p = curves[pair[0]]
-        draw_effect(panel, grid, *np.stack([p.mean, *p.interval(level)])[..., j])
+        _draw_curve(panel, grid, *np.stack([p.mean, *p.interval(level)])[..., j])
         panel.set(xlabel=literal(pair[0]), ylabel=literal(target))
         grids = [grid]
 
@@ -112,3 +119,19 @@ def _front(panel: Axes, outlook: Outlook, means: np.ndarray) -> None:
     panel.plot(means[:, 0], means[:, 1], "D", **_SUGGESTED)
     panel.set(xlabel=literal(a), ylabel=literal(b))
     panel.set_title("the Pareto rows, in blue", fontsize=9)
+
+
+def _draw_curve(
+    panel: Axes, values: pd.Series, mean: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> None:
+    if values.dtype.kind in "fM":
+        panel.fill_between(values, lower, upper, color=BLUE, alpha=0.2, lw=0)
+        panel.plot(values, mean, color=BLUE)
+        concise_dates(panel, values)
+        return
+    places = np.arange(len(values))
+    panel.vlines(places, lower, upper, color=BLUE, alpha=0.3, lw=8)
+    panel.plot(places, mean, "o", color=BLUE)
+    rotation, side = (40, "right") if len(values) > 3 else (0, "center")
+    panel.set_xticks(places, [literal(value, 12) for value in values], rotation=rotation, ha=side)
+    panel.set_xlim(-0.6, len(values) - 0.4)

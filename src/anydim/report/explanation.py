@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from anydim.core.notices import silenced
 from anydim.explaining.attribution import BASELINE
@@ -52,14 +53,18 @@ def _pictures(problem: Problem, found: Explanation, level: float) -> dict[str, A
             name = chances[order].std().idxmax()
             planes[pair] = across, up, chances[name].to_numpy(), f"probability of {name}"
     for pair, plane in planes.items():
-        maps[pair], (panel,) = panels(
-            1, 1, (SMALL[0] + 0.4, SMALL[1] + 0.8 * (plane[0].dtype == object))
-        )
+        maps[pair], (panel,) = panels(1, 1, _map_size(*plane[:2]))
         draw_map(panel, *plane)
     ordered = found.rows.sum(axis=1).sort_values().index
     lines = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), _MOST_ROWS)).astype(int)]
     rows = {line: _row(found, line) for line in lines}
     return {"ranking": _ranking(found), "effects": effects, "maps": maps, "rows": rows, "key": key}
+
+
+def _map_size(across: pd.Series, up: pd.Series) -> tuple[float, float]:
+    """Inches, with room for each level's name."""
+    columns, rows = (len(grid) * (grid.dtype == object) for grid in (across, up))
+    return max(4.3, 2.4 + 0.3 * columns), max(SMALL[1], 0.8 + 0.3 * rows) + 0.6 * bool(columns)
 
 
 def _ranking(found: Explanation) -> list[Bar]:

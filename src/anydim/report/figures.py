@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from anydim.core.errors import AnydimError
 from anydim.core.files import atomic
@@ -49,8 +50,9 @@ def few_ticks(axis: Axis, dates: bool = False) -> None:
         axis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
         axis.set_major_formatter(ConciseDateFormatter(locator))
     else:
-        axis.axes.locator_params(axis=axis.axis_name, nbins=4)
-        axis.axes.ticklabel_format(axis=axis.axis_name, scilimits=(-3, 5))
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(formatter := ScalarFormatter())
+        formatter.set_powerlimits((-3, 5))
 
 
 def level_rows(levels: Iterable[object]) -> tuple[Figure, Axes, list[float]]:

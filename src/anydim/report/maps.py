@@ -25,7 +25,7 @@ def draw_map(
     for axis, grid in ((panel.xaxis, across), (panel.yaxis, up)):
         places.append(np.arange(len(grid)) if grid.dtype == object else grid)
         if grid.dtype == object:
-            labels = [wrapped(level, 18, 3) for level in grid]
+            labels = [wrapped(level, 20, 2 if len(grid) > 5 else 3) for level in grid]
             crowded = grid is across and len(grid) * max(map(len, labels)) > 18
             axis.set_ticks(places[-1], labels, fontsize=8, rotation=90 * crowded)
         axis.set_label_text(wrapped(grid.name, 28))

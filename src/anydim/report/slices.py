@@ -10,8 +10,7 @@ from anydim.files.problem import Problem
 
 Function = Callable[[pd.DataFrame, Any], Any]
 
-_MOST_EFFECTS, _MOST_LEVELS, _CURVE_POINTS, _MAP_POINTS = 12, 12, 200, 48
-_MAPPED_LEVELS = 6
+_MOST_EFFECTS, _MOST_LEVELS, _CURVE_POINTS, _MAP_POINTS = 24, 12, 200, 48
 
 
 class Slices:
@@ -34,15 +33,15 @@ class Slices:
 
     def plane(self, pair: Sequence[str], function: Function) -> tuple[pd.Series, pd.Series, Any]:
         """The two grids, and `function` at their product, in which the first runs fastest."""
-        across, up = (self._grid(name, _MAP_POINTS, _MAPPED_LEVELS) for name in pair)
+        across, up = (self._grid(name, _MAP_POINTS) for name in pair)
         return across, up, self._at(up.to_frame().merge(across, how="cross"), function)
 
-    def _grid(self, name: str, points: int, most: int = _MOST_LEVELS) -> pd.Series:
+    def _grid(self, name: str, points: int) -> pd.Series:
         values = self.X[name].dropna()
         if name in self.levelled:
-            levels = values.value_counts().index[:most].sort_values()
-            if levels.dtype.kind == "f":
-                levels = levels.map(lambda value: int(value) if value.is_integer() else value)
+            levels = values.value_counts().index[:_MOST_LEVELS].sort_values()
+            if levels.dtype.kind == "f" and (levels % 1 == 0).all():
+                levels = levels.map(int)
             return pd.Series(levels, dtype=object, name=name)
         steps = pd.Series(np.linspace(0, 1, points), name=name)
         return values.min() + (values.max() - values.min()) * steps
