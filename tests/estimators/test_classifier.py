@@ -100,7 +100,13 @@ def test_evaluate_takes_text_for_classes_but_not_a_typo(rng):
     x = np.repeat(rng.random((5, 1)), 4, axis=0)
     y = pd.Series(rng.choice(["heads", "tails"], 20), name="toss").mask(np.arange(20) == 3)
     evaluation = anydim.evaluate(x, y)
-    assert list(evaluation.scores("toss").index) == ["anydim", "frequencies", "logistic", "forest"]
+    assert list(evaluation.scores("toss").index) == [
+        "anydim",
+        "frequencies",
+        "logistic",
+        "forest",
+        "boosting",
+    ]
     assert evaluation.of("toss").observed.sort_index().tolist() == y.dropna().tolist()
     assert evaluation.confusion("toss").sum(axis=1).to_dict() == y.value_counts().to_dict()
     assert "inputs do not help" in evaluation.verdict("toss")

@@ -24,7 +24,7 @@ from anydim.tables.model import TableModel, TableOptions
 from anydim.tables.prediction import Prediction
 from anydim.tables.replicates import plain_values
 
-_DONORS, _ROWS_FOR_VARIANCE, _FEWEST_FOR_DONORS = 2000, 200, 20
+_DONORS, _ROWS_FOR_VARIANCE, _FEWEST_FOR_DONORS = 2000, 200, 40
 
 
 class ColumnModel(NamedTuple):
