@@ -115,18 +115,23 @@ class Contexts:
         """(inputs, targets): total effects, averaged over up to 16 of the largest groups."""
         largest = sorted(self.members.values(), key=len, reverse=True)[:16]
         samples = (self._shuffled(rows)[: self._per_solve(_ROWS_FOR_EFFECTS)] for rows in largest)
-        return np.mean([self._total_effects(rows, owners) for rows in samples], 0)
+        return np.mean([self._total_effects(rows, owners, self.posterior) for rows in samples], 0)
 
-    def _total_effects(self, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    def _total_effects(
+        self, rows: np.ndarray, owners: np.ndarray, posterior: Posterior | None = None
+    ) -> np.ndarray:
         """Sobol's total effect of each input over these rows, as a share of the target's variance.
 
-        `owners` names the input behind each column, so that a time's cycles move with it.
+        `owners` names the input behind each column, so that a time's cycles move with it. Without
+        a `posterior`, the network is conditioned on the rows.
         """
         order = np.resize(self._shuffled(rows), _PROBES)
         base, other = self.x[order], self.x[np.random.default_rng(1).permutation(order)]
         x = np.vstack([np.where(owners == j, other, base) for j in range(-1, owners.max() + 1)])
         request = Request(x, noise_free="noise_free" in self.network.abilities and not self.classes)
-        parts = self._run([Job(rows, np.arange(len(x)))], request)
+        posterior = posterior or self._condition([rows])
+        pieces = self._pieces(posterior, [np.arange(len(x))], request)
+        parts = self._parts(posterior, pieces, request)
         means = np.vstack([part.predictive.mean[0].cpu().numpy() for part in parts])
         means = means.reshape(-1, _PROBES, self.y.shape[1])
         variance = np.ma.masked_invalid(self.y[rows]).var(0).filled(0)
