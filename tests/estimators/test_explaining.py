@@ -106,3 +106,9 @@ def test_a_wave_too_fast_for_the_tests_is_still_relevant(rng):
     X = rng.random((150, 2))
     y = np.sin(70 * X[:, 0]) + 0.1 * rng.normal(size=150)
     assert Regressor().fit(X, y).relevance_[0] > 0.95
+
+
+def test_a_small_effect_stands_out_where_there_is_no_noise(cli, rng):
+    X = normal(rng, 80, 3)
+    found = explained(cli, X.assign(y=np.exp(1.5 * X.x0) + 0.2 * X.x1))
+    assert [each["input"] for each in found["inputs"] if each["stands_out"]] == ["x0", "x1"]

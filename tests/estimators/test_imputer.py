@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from anydim import Imputer, Notice
 from anydim.imputing.donors import Donors
+from anydim.imputing.keys import candidate_keys, keys_of
 
 
 @parametrize_with_checks([Imputer()])
@@ -182,3 +183,10 @@ def test_the_command_marks_the_cells_that_it_filled(cli, rng):
     frame.mask(np.eye(12, 2, dtype=bool)).to_csv("a.csv", index=False)
     marks = cli("impute a.csv --mark").table.imputed
     assert marks.dropna().to_dict() == {0: "[=a]", 1: "[b]"}
+
+
+def test_a_key_is_found_among_few_subjects_and_not_in_chance_ties(rng):
+    few = pd.DataFrame({"subject": np.arange(20) // 4, "height": rng.random(5).repeat(4)})
+    assert keys_of(few, "height", candidate_keys(few)) == [["subject"]]
+    tied = pd.DataFrame(rng.random((100, 2))[np.arange(120) % 100], columns=["a", "b"])
+    assert not keys_of(tied, "b", candidate_keys(tied))

@@ -36,6 +36,9 @@ def test_factors_and_chance_ties_make_no_replicates(rng):
     grid = pd.DataFrame(np.indices((5, 5, 5)).reshape(3, -1).T, columns=list("abc"))
     y = grid @ [1, 1, 0.2] + 0.1 * rng.normal(size=125)
     assert not find_replicates(grid, y.to_numpy()[:, None]).differing
+    town = rng.normal(size=(60, 2))[rng.integers(60, size=120)]
+    cars = pd.DataFrame(town, columns=["lat", "lon"]).assign(km=rng.random(120))
+    assert not find_replicates(cars, (cars.km + 0.2 * cars.lat).to_numpy()[:, None]).differing
     people = pd.DataFrame(rng.integers(3, size=(150, 3)), columns=list("abc"))
     people["age"] = rng.random(150)
     assert not find_replicates(people, people[["a"]].to_numpy()).differing

@@ -87,22 +87,28 @@ class ClassEvaluation(Evaluation):
 
         classes = self.by_class(target).nlargest(_MOST_LISTED, "rows").rename(index=str)
         tables = {
-            "Each class, where it is the likeliest": [
-                ["Class", "Rows", "AUC", "Average precision", "Precision", "Recall", "Lift"],
+            "Each class": [
+                ["Class", "Rows", "AUC", "Average precision", "Precision", "Recall", "Top lift"],
                 *cells(classes.reset_index(), ["", "d", ".2f", ".2f", ".0%", ".0%", ".1f"]),
             ]
         }
         if (event := self.event(target)) is not None:
             counts = ["Flagged", "Right", "False alarms", "Missed", "Rightly passed"]
-            tables[f"If rows are flagged as {str(event)!r} from a probability on"] = [
-                ["From", *counts, "Precision", "Recall", "Lift"],
+            tables[f"Flagging rows as {str(event)!r}"] = [
+                ["Threshold", *counts, "Precision", "Recall", "Lift"],
                 *cells(self.thresholds(target), [".3g", *"ddddd", ".0%", ".0%", ".1f"]),
             ]
         return tables
 
     def advice(self, target: str) -> str | None:
-        if (event := self.event(target)) is None or not self.predictable(target):
+        if not self.predictable(target):
             return None
+        if (event := self.event(target)) is None:
+            ours, plain = self.scores(target).accuracy[[OURS, self.PLAIN]]
+            return (
+                f"The likeliest class was right in {ours:.0%} of the rows, and the commonest in "
+                f"{plain:.0%}."
+            )
         table = self.thresholds(target).dropna()
         if table.empty:
             return None

@@ -140,7 +140,7 @@ class NumberEvaluation(Evaluation):
         }
 
     def _cells(self, s: pd.Series) -> list[str]:
-        return [f"{s.rmse:.4g}", f"{s.r2:.2f}", f"{s.crps:.4g}", f"{s.coverage:.0%}"]
+        return [brief(s.rmse), f"{s.r2:.2f}", brief(s.crps), f"{s.coverage:.0%}"]
 
     def _findings(self, ours: pd.Series, gain: float) -> str:
         return (

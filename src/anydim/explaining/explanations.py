@@ -44,7 +44,7 @@ class Explanation(NamedTuple):
             return (
                 f"No input, and no pair of inputs, has an effect on {self.target} that stands out "
                 f"from chance. Either there is none, or {len(self.table.X):,} rows are too few to "
-                "show it."
+                "show it. Many weak inputs may still predict together, which `evaluate` tests."
             )
         leading = [f"{name} ({share:.0%})" for name, share in clear.share.items()]
         words = [f"{self.target} depends {'most ' * (len(clear) > 3)}on {first_few(leading, 3)}."]

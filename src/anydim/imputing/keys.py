@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 #: The log of the chance that so many rows would agree by luck, and the share of slips allowed.
-_LOG_CHANCE, _SLIPS = np.log(1e-6), 0.05
+_LOG_CHANCE, _SLIPS = np.log(1e-6), 0.02
 _MOST_KEYS, _MOST_COMBINED, _MOST_ROWS = 30, 6, 5000
 
 Key = list[str]
@@ -15,7 +15,9 @@ Key = list[str]
 def candidate_keys(values: pd.DataFrame) -> list[Key]:
     """The columns whose values recur, and pairs of them such as a site and a number within it."""
     levels, counts = values.nunique(), values.count()
-    recurring = levels[(levels > 1) & (levels <= 0.9 * counts)].sort_values(kind="stable")[::-1]
+    # A measurement in which some values happen to tie names no subject.
+    repeated = values.apply(lambda column: column.dropna().duplicated(keep=False).mean())
+    recurring = levels[(levels > 1) & (repeated >= 0.5)].sort_values(kind="stable")[::-1]
     whole = [n for n in recurring.index if (values[n].dropna() % 1 == 0).all()]
     single = list(dict.fromkeys([*whole, *recurring.index]))[:_MOST_KEYS]
     labels = [name for name in whole if levels[name] <= counts[name] / 2]
@@ -32,7 +34,10 @@ def keys_of(values: pd.DataFrame, name: str, candidates: list[Key]) -> list[Key]
         agree = alike & (rows[1:, -1] == rows[:-1, -1])
         _, level, counts = np.unique(rows[:, -1], return_inverse=True, return_counts=True)
         luck = (counts / max(len(rows), 1))[level[1:]]
-        if alike.sum() - agree.sum() <= _SLIPS * (1 - luck[alike]).sum():
+        consistent = alike.sum() - agree.sum() <= _SLIPS * (1 - luck[alike]).sum()
+        # Many copies of one or two rows prove nothing, so several subjects must agree.
+        subjects = agree & ~np.append(False, alike[:-1])
+        if consistent and np.log(luck[subjects]).sum() < _LOG_CHANCE / 3:
             evidence[tuple(key)] = np.log(luck[agree]).sum()
     found = [
         key for key in sorted(evidence, key=evidence.__getitem__) if evidence[key] < _LOG_CHANCE

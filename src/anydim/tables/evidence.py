@@ -16,7 +16,7 @@ from anydim.tables.replicates import find_replicates
 from anydim.tables.significance import INPUT_LEVEL, Basis, Significance, significance
 
 _MOST_ROWS, _MOST_TESTED, _MOST_CLASSES = 4000, 256, 12
-_PROBES, _DRAWS, _MOST_PROBED, _LEAST_EFFECT = 48, 64, 12, 0.005
+_PROBES, _DRAWS, _MOST_PROBED, _LEAST_EFFECT = 48, 64, 12, 1e-4
 _FEW_LEVELS, _FEW_CONDITIONS = 12, 16
 
 
@@ -44,9 +44,12 @@ class Evidence(NamedTuple):
         p[leading], error[leading] = found.p, found.error
 
         if not self.contexts.classes and "noise_free" in self.contexts.network.abilities:
-            for j in leading[:_MOST_PROBED]:
-                if p[j] * len(columns) >= INPUT_LEVEL and effects[j] > _LEAST_EFFECT:
-                    p[j] = min(p[j], self._posterior_p(j, target, len(y) / len(x)))
+            for j in leading[effects[leading] > _LEAST_EFFECT][:_MOST_PROBED]:
+                chance, doubt = self._posterior_test(j, target, len(y) / len(x))
+                p[j] = min(p[j], chance)
+                # The tests take whatever their curves cannot follow for noise; the fit does not.
+                if chance * len(columns) < INPUT_LEVEL:
+                    error[j] = min(error[j], doubt)
         pairs = [
             pair._replace(inputs=tuple(sorted(leading[list(pair.inputs)]))) for pair in found.pairs
         ]
@@ -71,8 +74,8 @@ class Evidence(NamedTuple):
         one_hot = self.encoder.columns[column].kind == "category" and x.shape[1] > 1
         return x.argmax(1)[:, None].astype(float) if one_hot else x
 
-    def _posterior_p(self, column: int, target: int, independent: float) -> float:
-        """The change that the input makes to the function, against the posterior's doubt of it.
+    def _posterior_test(self, column: int, target: int, independent: float) -> tuple[float, float]:
+        """A p-value for the change that the input makes, and the posterior's doubt of its effect.
 
         This finds what a few basis functions cannot, such as fast waves or three inputs at once.
         The posterior may take replicates for evidence, so only the `independent` share counts.
@@ -86,8 +89,10 @@ class Evidence(NamedTuple):
         request = Request(np.vstack([base, changed]), np.full(2 * len(base), group), None, True)
         draws = self.predict(request, pd.RangeIndex(2 * len(base))).sample(_DRAWS)
         change = np.diff(draws.reshape(_DRAWS, 2, len(base), -1)[..., target], axis=1)
-        ratio = np.square(change.mean(0)).sum() / max(change.var(0).sum(), 1e-300)
-        return float(2 * special.ndtr(-np.sqrt(ratio * independent)))
+        variance = max(change.var(0).mean() / independent, 1e-300)
+        ratio = np.square(change.mean(0)).mean() / variance
+        # A change between two rows has twice the variance of one row's effect.
+        return float(2 * special.ndtr(-np.sqrt(ratio))), float(np.sqrt(variance / np.pi))
 
 
 def credibility(p: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ def _joined(codes: np.ndarray) -> np.ndarray:
 
 def _could_be_specimens(units: np.ndarray) -> bool:
     sizes = np.bincount(units)
-    repeated = np.mean(sizes[units] > 1) > 0.2
+    repeated = np.mean(sizes[units] > 1) > 0.4
     return bool(len(sizes) >= _FEWEST_SPECIMENS and repeated and sizes.mean() <= _MOST_REPEATS)
 
 
@@ -126,26 +126,25 @@ def _near_copies(x: np.ndarray) -> np.ndarray:
 
 
 def _are_replicates(units: np.ndarray, codes: np.ndarray, y: np.ndarray, by_design: bool) -> bool:
-    """Whether the inputs that differ within the units leave the targets much as they are.
+    """Whether a unit's targets agree, and the inputs that differ within it leave them so.
 
-    The cells of a crossed design must also differ among themselves, and there any clear effect
-    marks a column as a factor.
+    In a crossed design the agreement must be plain, and any clear effect marks a factor.
     """
     within, total = y - _means(y, units), np.square(y).sum()
     left, spare = np.square(within).sum(), len(y) - units.max() - 1
 
-    def clear(explained: float, freedom: int, rest: float) -> bool:
+    def clear(explained: float, freedom: int, rest: float, level: float = 0.001) -> bool:
         ratio = explained / freedom / max(rest / spare, 1e-300)
-        return bool(special.fdtrc(freedom, spare, ratio) < 0.001)
+        return bool(special.fdtrc(freedom, spare, ratio) < level)
 
-    if by_design and not clear(total - left, units.max(), left):
+    if not clear(total - left, units.max(), left, 0.001 if by_design else 0.05):
         return False
     first, explained = np.unique(units, return_index=True)[1][units], 0.0
     for column in codes.T[(codes != codes[first]).any(0)]:
         bins = column * _LEVELS_COMPARED // (column.max() + 1)
         part = np.square(_means(within, bins)).sum()
         explained += part * clear(part, max(len(np.unique(bins)) - 1, 1), left - part)
-    return bool(explained <= (0 if by_design else 0.2 * total))
+    return bool(explained / spare <= (0 if by_design else 0.2 * total / len(y)))
 
 
 def _means(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
