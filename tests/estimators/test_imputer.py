@@ -151,9 +151,11 @@ def test_a_code_that_nothing_points_to_stays_blank_and_unmarked(rng):
 
 def test_counts_stay_whole_and_amounts_stay_positive(rng):
     x = np.append(np.arange(30.0), -40)
-    frame = pd.DataFrame({"x": x, "count": 7 * x + rng.integers(3, size=31), "mass": x + 0.123})
-    filled = Imputer().fit(frame[:30]).transform(frame.assign(count=np.nan, mass=np.nan))
-    assert (filled["count"] % 1 == 0).all() and filled[["count", "mass"]].min(axis=None) >= 0
+    frame = pd.DataFrame(
+        {"x": x, "lines_of_code": 7 * x + rng.integers(3, size=31), "mass": x + 0.123}
+    )
+    filled = Imputer().fit(frame[:30]).transform(frame.assign(lines_of_code=np.nan, mass=np.nan))
+    assert (filled.lines_of_code % 1 == 0).all() and (filled.iloc[:, 1:] >= 0).all(axis=None)
 
 
 @pytest.mark.parametrize("sites", [1, 3])

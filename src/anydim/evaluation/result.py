@@ -52,7 +52,7 @@ class Evaluation(ABC):
 
     def predictable(self, target: str) -> bool:
         """Whether anydim beats the plain baseline by a margin that is useful, and beyond chance."""
-        return self._helps(target, OURS)
+        return self.of(target).observed.nunique() > 1 and self._helps(target, OURS)
 
     def tables(self, target: str) -> dict[str, list[list[str]]]:
         """Further findings as text, by title. Each table starts with its headings."""

@@ -15,7 +15,9 @@ _MOST_PLACES, _MOST_CODES, _LEAST_CODE = 3, 60, 100
 
 
 def named_as_code(name: str) -> bool:
-    return bool(_CODE.fullmatch(fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
+    """Lines of code and hours on the phone are amounts all the same."""
+    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name))
+    return bool(_CODE.fullmatch(words)) and not {"of", "on", "per", "in"} & set(words.split())
 
 
 def holds_codes(name: str, values: pd.Series) -> bool:

@@ -115,9 +115,16 @@ def _near_copies(x: np.ndarray) -> np.ndarray:
     """Join each row to the neighbours that come before a wide gap in its distances."""
     order = np.lexsort(x.T)
     x = pd.DataFrame(x[order]).rank(pct=True).to_numpy() / 2 + x[order] / np.ptp(x, axis=0)
-    # The search is exact for near neighbours, and may skip among the far ones.
-    distance, neighbour = spatial.KDTree(x).query(x, _MOST_REPEATS + 1, eps=1)
-    gaps = distance[:, 2:] > _GAP * distance[:, 1:-1]
+    tree = spatial.KDTree(x)
+
+    def neighbours(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        distance, neighbour = tree.query(points, _MOST_REPEATS + 1, eps=1)
+        return neighbour, distance[:, 2:] > _GAP * distance[:, 1:-1]
+
+    # A few rows show whether the slow search of them all could find anything.
+    if neighbours(x[:: len(x) // 200 + 1])[1].any(1).mean() < 0.5:
+        return np.arange(len(x))
+    neighbour, gaps = neighbours(x)
     rows, places = np.nonzero(np.maximum.accumulate(gaps[:, ::-1], axis=1)[:, ::-1])
     links = sparse.coo_array(
         (np.ones(len(rows)), (rows, neighbour[rows, places + 1])), [len(x)] * 2
