@@ -17,7 +17,7 @@ from anydim.tables.encoding.targets import label_column
 class Classifier(ClassifierMixin, TableEstimator):
     """Calibrated probabilities of classes for a table, from a pretrained neural process.
 
-    `fit` trains nothing: it shows the model the labelled rows. Columns may be numbers, text,
+    `fit` shows the model the labelled rows, and needs no tuning. Columns may be numbers, text,
     booleans or dates, in any units, and any cell of X may be missing. Rows with a blank label are
     left out.
 

@@ -18,7 +18,7 @@ from anydim.tables.prediction import Prediction
 class Regressor(RegressorMixin, TableEstimator):
     """Predictions with calibrated uncertainty for a table, from a pretrained neural process.
 
-    `fit` trains nothing: it shows the model the labelled rows. Columns may be numbers, text,
+    `fit` shows the model the labelled rows, and needs no tuning. Columns may be numbers, text,
     booleans or dates, in any units, and any cell of X or y may be missing.
 
     Parameters

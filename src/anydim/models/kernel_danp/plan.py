@@ -16,7 +16,7 @@ MOST_COLUMNS_FOR_CYCLES = 8
 MOST_CLASSES_FOR_TREES = 30
 
 _MOST_EXACT, _TILE_ROWS, _INDUCING_POINTS, _KEPT_BYTES = 1400, 448, 320, 1_400_000_000
-_ROWS_FOR_FIVE_FOLDS = 8000
+_ROWS_FOR_FIVE_FOLDS, _CLASS_ROWS_FOR_FIVE_FOLDS = 8000, 64_000
 
 
 class Boosting(NamedTuple):
@@ -34,9 +34,10 @@ def tiling(rows: int, outputs: int) -> Tiling:
     return Tiling(_TILE_ROWS, _INDUCING_POINTS, kept)
 
 
-def boosting(rows: int) -> Boosting:
-    """Many rows gain little from more folds and smaller steps, which cost much."""
-    if rows <= _ROWS_FOR_FIVE_FOLDS:
+def boosting(rows: int, classes: bool) -> Boosting:
+    """Many rows gain little from more folds and smaller steps. Classes can afford them for longer,
+    since their boosting stops after fewer rounds."""
+    if rows <= (_CLASS_ROWS_FOR_FIVE_FOLDS if classes else _ROWS_FOR_FIVE_FOLDS):
         return Boosting(5, 400, 0.1, 16)
     return Boosting(3, 300, 0.15, 24)
 

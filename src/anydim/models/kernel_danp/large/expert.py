@@ -126,7 +126,8 @@ def _trees(
     y, residual = outcome.fitted[:, some], residual[:, some]
     inputs = TreeInputs(*(part.cpu().numpy() for part in (x, categorical, y, residual)))
     target = y[:, 0] if outcome.labels is None else outcome.labels
-    return Trees(inputs, target.cpu().numpy(), classes, tick)
+    rival = torch.inf if classes else float(residual.square().mean())
+    return Trees(inputs, target.cpu().numpy(), classes, rival, tick)
 
 
 def _covariates(rows: Features) -> Tensor:

@@ -11,7 +11,12 @@ from torch import Tensor
 from anydim.core.warp import Warp
 from anydim.gp.scaling import Standard
 from anydim.models.kernel_danp import plan
-from anydim.models.kernel_danp.large.pooling import OpinionPool, ResidualDensity, stacking_weights
+from anydim.models.kernel_danp.large.pooling import (
+    OpinionPool,
+    ResidualDensity,
+    Ridge,
+    stacking_weights,
+)
 from anydim.models.kernel_danp.targets.base import IMPOSSIBLE, Answer, Components, Target
 from anydim.models.kernel_danp.targets.warps import OutputTransform
 from anydim.models.kernel_danp.views import VIEWS
@@ -19,6 +24,8 @@ from anydim.models.kernel_danp.views import VIEWS
 _SMEARED, _KNOTS = 32, 6
 #: Of the opinions that `_Indicators` gives.
 _FIRST_WEIGHTS = (0.7, 0.3, 0.0, 0.2)
+#: Of the GP, the ridge regression and the trees.
+_FIRST_SHARES = (0.42, 0.16, 0.42)
 #: Prior precisions of a pool's weights.
 _WEAK, _FIRM, _NOISY_ENTROPY = 0.1, 20.0, 0.3
 
@@ -101,32 +108,51 @@ def _certainty(opinions: Opinions) -> Tensor:
 
 
 class ClassHead:
-    """Calibrates the GP's indicators, and then weighs them against the trees."""
+    """Calibrates the GP's indicators and a ridge regression's, and weighs them against the trees.
+
+    Where the signal is weak, the plain regression has the least variance of the three.
+    """
 
     def __init__(self, classes: _Indicators, left_out: Opinions) -> None:
+        self.classes, self.ridge = classes, Ridge(left_out.covariates, classes.z)
         rows = plan.pooled_rows(len(classes.shares))
         left_out, labels = left_out.first(rows), classes.labels[:rows]
-        self.classes, nothing = classes, left_out.mean[:, :0]
-        own = classes.opinions(left_out.mean, _certainty(left_out))
-        self.link = OpinionPool(own, nothing, labels, own.new_tensor(_FIRST_WEIGHTS), _WEAK)
-        if left_out.trees is not None:
-            both = self._both(left_out)
-            # The kernel was fitted to these rows, which flatters it the more the noisier they are.
-            entropy = float(F.nll_loss(both.mean(-1), labels))
-            pull = _FIRM * min(entropy / _NOISY_ENTROPY, 1)
-            self.pool = OpinionPool(both, nothing, labels, own.new_tensor([0.5, 0.5]), pull)
+        regressed, nothing = (
+            self._regressed(left_out, self.ridge.left_out[:rows]),
+            left_out.mean[:, :0],
+        )
+        first = nothing.new_tensor(_FIRST_WEIGHTS)
+        self.links = [OpinionPool(each, nothing, labels, first, _WEAK) for each in regressed]
+
+        members = self._members(regressed, left_out.trees)
+        shares = nothing.new_tensor(_FIRST_SHARES)[: members.shape[-1]]
+        # The kernel was fitted to these rows, which flatters it the more the noisier they are.
+        entropy = float(F.nll_loss(members[..., 0], labels))
+        pull = _FIRM * min(entropy / _NOISY_ENTROPY, 1)
+        self.pool = OpinionPool(members, nothing, labels, shares / shares.sum(), pull)
 
     def __call__(self, opinions: Opinions) -> Answer:
-        both, nothing = self._both(opinions), opinions.mean[:, :0]
-        log_masses = both[..., 0] if opinions.trees is None else self.pool(both, nothing)
+        regressed, nothing = (
+            self._regressed(opinions, self.ridge(opinions.covariates)),
+            opinions.mean[:, :0],
+        )
+        log_masses = self.pool(self._members(regressed, opinions.trees), nothing)
         empty = _in_first_view(Components(nothing, nothing, nothing))
         return Answer(empty, empty, log_masses[None])
 
-    def _both(self, opinions: Opinions) -> Tensor:
-        own = self.classes.opinions(opinions.mean, _certainty(opinions))
-        members = [self.link(own, opinions.mean[:, :0])]
-        if opinions.trees is not None:
-            members.append(opinions.trees.log_softmax(1))
+    def _regressed(self, opinions: Opinions, linear: Tensor) -> list[Tensor]:
+        sure = torch.ones_like(linear[:, 0])
+        return [
+            self.classes.opinions(opinions.mean, _certainty(opinions)),
+            self.classes.opinions(linear, sure),
+        ]
+
+    def _members(self, regressed: list[Tensor], trees: Tensor | None) -> Tensor:
+        """(rows, classes, members): each one's log probabilities."""
+        members = [
+            link(each, each[:, :0, 0]) for link, each in zip(self.links, regressed, strict=True)
+        ]
+        members += [] if trees is None else [trees.log_softmax(1)]
         return torch.stack(members, -1).clamp(min=-14)
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from anydim.models.kernel_danp.targets.base import Components
 
 _ITERATIONS = 30
+_PENALTIES = (0.3, 3, 10, 30, 100, 300, 1000)
 #: The first offset, log scale and logit of each component of the residuals' density.
 _FIRST_SHAPE = ((0.0, -0.3, 0.3, 0.0), (-1.0, -0.2, -0.2, 0.7), (-0.5, 0.0, 0.0, -1.5))
 
@@ -29,6 +30,25 @@ def stacking_weights(predictions: Tensor, y: Tensor) -> Tensor:
         return len(y) / 4 * (weights @ products @ weights + 1e-300).log() + logits @ logits
 
     return _minimised(loss, torch.zeros_like(products[0]), len(y)).softmax(0)
+
+
+class Ridge:
+    """Ridge regression of centred `y`, under the penalty with the least leave-one-out error."""
+
+    def __init__(self, x: Tensor, y: Tensor) -> None:
+        self.centre = x.mean(0)
+        squares, axes = torch.linalg.eigh((x := x - self.centre).T @ x)
+        rotated, least = x @ axes, torch.inf
+        pull, leverages = rotated.T @ y, rotated.square()
+        for penalty in _PENALTIES:
+            shrinkage = 1 / (squares + penalty)
+            weights = shrinkage[:, None] * pull
+            residual = (y - rotated @ weights) / (1 - 1 / len(x) - leverages @ shrinkage)[:, None]
+            if (error := float(residual.square().sum())) < least:
+                least, self.weights, self.left_out = error, axes @ weights, y - residual
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return (x - self.centre) @ self.weights
 
 
 class OpinionPool:

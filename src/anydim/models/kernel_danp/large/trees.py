@@ -8,7 +8,8 @@ import numpy as np
 from anydim.models.kernel_danp import plan
 from anydim.models.kernel_danp.large.tree_inputs import MOST_LEVELS, TreeInputs
 
-_PATIENCE = 20
+#: Boosting stops when so many rounds close less than this share of its gap to the rival.
+_PATIENCE, _CATCHING_UP = 20, 0.15
 _SETTINGS = {
     "min_data_in_leaf": 5,
     "lambda_l2": 3,
@@ -28,16 +29,22 @@ _SETTINGS = {
 class Trees:
     """`y` holds standardised values, or with `classes` the index of each row's class.
 
-    A prediction is (rows, 1) for values, and a logit for each class otherwise.
+    A prediction is (rows, 1) for values, and a logit for each class otherwise. `rival` is the
+    GP's mean squared error, or infinite: trees that stay far behind it get no weight, so they stop.
     """
 
     def __init__(
-        self, inputs: TreeInputs, y: np.ndarray, classes: int, tick: Callable[[float], None]
+        self,
+        inputs: TreeInputs,
+        y: np.ndarray,
+        classes: int,
+        rival: float,
+        tick: Callable[[float], None],
     ) -> None:
         import lightgbm  # slow to import, and a small table never needs it
 
         self.inputs, self.classes, x = inputs, classes, inputs.labelled
-        size = plan.boosting(len(y))
+        size = plan.boosting(len(y), classes > 0)
         settings: dict[str, Any] = _SETTINGS | {"objective": "l2"}
         settings |= {"num_leaves": size.leaves, "learning_rate": size.rate}
         if classes:
@@ -45,16 +52,22 @@ class Trees:
             settings |= many if classes > 2 else {"objective": "binary"}
         fold = np.argsort(np.argsort(y, kind="stable")) % size.folds
         folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(size.folds)]
+        losses: list[float] = []
+
+        def stop_or_go_on(state: Any) -> None:
+            tick(1 / size.rounds)
+            losses.append(state.evaluation_result_list[0][2])
+            best, earlier = min(losses), min(losses[:-_PATIENCE], default=np.inf)
+            if earlier - best <= _CATCHING_UP * max(best - rival, 0):
+                raise lightgbm.EarlyStopException(losses.index(best), [])
+
         # Typed loosely, because the result's values are of several types.
         result: Any = lightgbm.cv(
             settings,
             lightgbm.Dataset(x, y, categorical_feature=inputs.categories, params=settings),
             size.rounds,
             folds,
-            callbacks=[
-                lightgbm.early_stopping(_PATIENCE, verbose=False),
-                lambda _: tick(1 / size.rounds),
-            ],
+            callbacks=[stop_or_go_on],
             return_cvbooster=True,
         )
         self.boosters = [booster.free_dataset() for booster in result["cvbooster"].boosters]
