@@ -55,7 +55,7 @@ def many_groups(count=1000, rows=20, queries=5):
     )
 
 
-def large_tables(sizes=(5_000, 50_000), queries=2_000):
+def large_tables(sizes=(2_000, 20_000, 200_000), queries=2_000):
     """Friedman's first function, in which five of ten inputs matter. Errors are to the truth."""
     Xq, truth = make_friedman1(queries, random_state=1)
     for size in sizes:
