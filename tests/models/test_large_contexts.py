@@ -168,3 +168,54 @@ def test_only_a_slow_fit_shows_progress(rng, monkeypatch, capsys, patience):
     monkeypatch.setattr(progress, "_PATIENCE", patience)
     Regressor().fit(rng.random((ROWS, 1)), rng.random(ROWS))
     assert ("fitting" in capsys.readouterr().err) == (patience == 0)
+
+
+def wavy(rng, columns=3, rows=1000):
+    x = rng.normal(size=(rows, columns))
+    return x, np.sin(2 * x[:, 0]) + x[:, 1] + 0.2 * rng.normal(size=rows)
+
+
+def coverage(fitted, x, y):
+    return np.mean(np.abs(fitted.predict_distribution(x).cdf(y) - 0.5) < 0.45)
+
+
+def test_a_table_pasted_twice_keeps_honest_intervals_and_probabilities(rng):
+    (x, y), twice = wavy(rng), np.r_[:300, :300]
+    y = y + 0.5 * rng.normal(size=1000)
+    assert coverage(Regressor().fit(x[twice], y[twice]), x[300:], y[300:]) > 0.83
+    p = Classifier().fit(x[twice], y[twice] > 0).predict_proba(x[300:])[:, 1]
+    assert np.maximum(p, 1 - p).mean() < np.mean((p > 0.5) == (y[300:] > 0)) + 0.05
+
+
+@pytest.mark.filterwarnings("ignore::anydim.Notice")
+def test_a_blank_or_a_new_level_in_a_query_widens_its_interval(rng):
+    (x, y), level = wavy(rng), rng.integers(5, size=1000)
+    x, y = np.c_[x, level], y + 2 * level
+    fitted = Regressor(categorical=[3]).fit(x[:600], y[:600])
+    for column, cell in ((1, np.nan), (3, 99)):
+        queries = np.where(np.arange(4) == column, cell, x[600:])
+        assert coverage(fitted, queries, y[600:]) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::anydim.Notice")
+@pytest.mark.parametrize("typos", [[9], [25], [25, -30, 35]])
+def test_a_typo_that_is_only_fairly_far_does_little_harm(rng, typos):
+    x, y = wavy(rng)
+    y[: len(typos)] = typos
+    assert rmse(Regressor().fit(x[:600], y[:600]).predict(x[600:]), y[600:]) < 0.27
+
+
+def test_intervals_hold_among_many_idle_columns(rng):
+    x, y = wavy(rng, 150)
+    assert coverage(Regressor().fit(x[:600], y[:600]), x[600:], y[600:]) > 0.84
+
+
+def test_small_values_are_right_in_a_target_of_six_decades(rng):
+    x, y = wavy(rng)
+    mean = Regressor().fit(x[:600], 10 ** (0.9 * y[:600])).predict(x[600:])
+    assert np.median(np.abs(mean / 10 ** (0.9 * y[600:]) - 1)[y[600:] < 0]) < 0.6
+
+
+def test_a_known_noise_is_the_least_deviation(rng):
+    x, y = wavy(rng)
+    assert Regressor(noise=1).fit(x[:600], y[:600]).predict(x[600:], return_std=True)[1].min() > 1

@@ -155,7 +155,7 @@ def _are_labels(counts: dict[str, int], fitting: set[str]) -> bool:
     if few and whole and fit >= _RECURRING * len(fitting) and not re.search(r"\d", "".join(odd)):
         return True
     # Diagnoses such as 428, 250.8 and V56: no slip of the hand makes so many lettered codes.
-    if sum(bool(_LETTERED.fullmatch(cell)) for cell in odd) > max(_FEW_LEVELS, len(odd) / 2):
+    if sum(bool(_LETTERED.fullmatch(cell)) for cell in odd) > max(_FEW_LEVELS, len(odd)) / 2:
         return True
     # Codes, such as seats or tickets: whole numbers, and many kinds of exception.
     exceptions = {unit_in(cell) or cell for cell in odd}

@@ -26,6 +26,12 @@ class Boosting(NamedTuple):
     leaves: int
 
 
+def outlier_gap(rows: int) -> float:
+    """How many times as far out as all others a value must lie to be suspect. Among many rows a
+    smaller gap is as unlikely, and there the networks no longer weigh each row."""
+    return 10.0 if rows <= MOST_UNSAMPLED else 3.0
+
+
 def tiling(rows: int, outputs: int) -> Tiling:
     """One exact solve is quicker than a few tiles. All outputs share the memory for tiles."""
     if rows <= _MOST_EXACT:

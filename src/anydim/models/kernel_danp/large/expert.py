@@ -12,9 +12,11 @@ from anydim.models.kernel_danp.context import Context
 from anydim.models.kernel_danp.hyperparameters import Hyperparameters
 from anydim.models.kernel_danp.large.fitting import Problem, fit_kernel
 from anydim.models.kernel_danp.large.heads import Opinions, Outcome, outcome_of
+from anydim.models.kernel_danp.large.ordering import ordered_columns, ordered_rows
 from anydim.models.kernel_danp.large.prior import prior_of
 from anydim.models.kernel_danp.large.tree_inputs import TreeInputs
 from anydim.models.kernel_danp.large.trees import Trees
+from anydim.models.kernel_danp.large.unfamiliar import Unfamiliar
 from anydim.models.kernel_danp.targets.base import Answer
 
 _JITTER, _CHANCE = 1e-9, 3.0
@@ -32,9 +34,8 @@ class LargeExpert:
     def __init__(
         self, context: Context, hyper: Hyperparameters, entry: int, tick: Callable[[float], None]
     ) -> None:
-        assert context.ranking is not None
-        self.order = order = context.ranking.shuffled(entry)
-        self.columns = _column_order(context.x[entry, order], context.transform.categorical)
+        self.order = order = ordered_rows(context, entry)
+        self.columns = ordered_columns(context.x[entry, order], context.transform.categorical)
         x = context.x[entry, order][:, self.columns]
         categorical = context.transform.categorical[self.columns]
         hints, start, noise = prior_of(context, hyper, entry, self.columns)
@@ -66,13 +67,19 @@ class LargeExpert:
             self.posterior.left_out, total - noises, noises, trees, _covariates(rows)
         )
         self.head = outcome.head(left_out)
+        self.unfamiliar = Unfamiliar(x, self.features) if outcome.labels is None else None
 
     def answer(self, x: Tensor) -> Answer:
         x = x[:, self.columns]
         rows = self.features(x)
         mean, variance = self.solver.predict(self.posterior, rows)
         trees = None if self.trees is None else x.new_tensor(self.trees(x.detach().cpu().numpy()))
-        return self.head(Opinions(mean, variance, self.noise, trees, _covariates(rows)))
+        opinions = Opinions(mean, variance, self.noise, trees, _covariates(rows))
+        if self.unfamiliar is not None:
+            opinions = opinions._replace(
+                doubt=self.unfamiliar.variance(x, self.solver, self.posterior)
+            )
+        return self.head(opinions)
 
     def correlation(self, x: Tensor, noise_free: bool) -> Tensor:
         covariance = self.solver.covariance(self.features(x[:, self.columns]))
@@ -84,13 +91,6 @@ def _part(tick: Callable[[float], None], share: float) -> Callable[[float], None
     return lambda done: tick(share * done)
 
 
-def _column_order(x: Tensor, categorical: Tensor) -> Tensor:
-    """By a signature of which rows rise above, or equal, the one before. Units do not change it."""
-    x = x[: plan.ROWS_FOR_SCALES].nan_to_num(-torch.inf)
-    marks = torch.where(categorical, x[1:] == x[:-1], x[1:] > x[:-1])
-    return (torch.arange(1, len(x)).to(x).square() @ marks.to(x)).argsort(stable=True)
-
-
 def _with_robust_channel(
     solver: TiledSolver, posterior: TiledPosterior, outcome: Outcome, scores: Tensor
 ) -> TiledPosterior:
@@ -99,11 +99,14 @@ def _with_robust_channel(
     If the inputs predict which rows are held, these are signal. They would also hand their
     neighbours' values back to them, and so spoil the left-out predictions.
     """
-    limit = _HUBER * scores.abs().median()
-    excess = (scores - scores.clamp(-limit, limit)) * solver.left_out_variance.sqrt()
-    held = (excess != 0).to(excess)
-    channels = torch.stack([outcome.fitted[:, 0] - excess, held], 1)
-    robust = solver.solve(channels + torch.stack([excess.mean(), -held.mean()]))
+    y, std = outcome.fitted[:, 0], solver.left_out_variance.sqrt()
+    # An outlier's neighbours are held in the first pass too, and are freed in the second.
+    for _ in range(2):
+        limit = _HUBER * scores.abs().median()
+        excess = (scores - scores.clamp(-limit, limit)) * std
+        held = (excess != 0).to(excess)
+        robust = solver.solve(torch.stack([y - excess + excess.mean(), held - held.mean()], 1))
+        scores = (y - robust.left_out[:, 0] + excess.mean()) / std
     clustering = torch.stack([held, robust.left_out[:, 1]]).corrcoef()[0, 1]
     if not clustering < _CHANCE / len(held) ** 0.5:
         return posterior

@@ -40,6 +40,7 @@ _PRIOR = {
 }
 #: Nats for each step of the short term's variances, which would otherwise mimic the noise.
 _COST_OF_ROUGHNESS = 1.0
+_FEW_COLUMNS = 10
 _LIKELIHOOD_WEIGHT, _LEAST_ENTROPY = 0.3, 0.03
 #: The least noise in a block, as a share of the prior's variance.
 _JITTER = 1e-4
@@ -98,9 +99,14 @@ def fit_kernel(
 
 
 def _add_prior(gradients: Parameters, steps: Parameters, rows: int) -> None:
+    # Among many columns more will seem to help by chance, so switching one on must cost more.
+    crowding = max(len(steps.columns) / _FEW_COLUMNS, 1)
     for name, (above, below) in _PRIOR.items():
-        pull = F.leaky_relu(getattr(steps, name), below / above)
-        getattr(gradients, name).add_(pull, alpha=above / rows)
+        step = getattr(steps, name)
+        precision = torch.where(
+            step > 0, above * crowding, below * (crowding if above == below else 1)
+        )
+        getattr(gradients, name).add_(precision * step, alpha=1 / rows)
     gradients.variances[1] += _COST_OF_ROUGHNESS / rows
 
 
@@ -119,6 +125,8 @@ def _loss(
             0.5 * (residual.square().mean(0) + 1e-12).log().mean() + _LIKELIHOOD_WEIGHT * marginal
         )
 
+    # The link is a softmax of the regressed indicators. Its gain is learned, and falls where the
+    # GP is unsure, as in MacKay's approximation of the probit integral.
     mean, variance = z - residual, (1 / precision - noise).clamp(min=0)
     mean = torch.cat([-mean, mean], 1) / 2**0.5 if z.shape[1] == 1 else mean
     (gain, doubt), bias = (1.5 * link[:2]).exp(), 0.5 * link[2:]

@@ -21,7 +21,7 @@ from anydim.models.kernel_danp.targets.base import IMPOSSIBLE, Answer, Component
 from anydim.models.kernel_danp.targets.warps import OutputTransform
 from anydim.models.kernel_danp.views import VIEWS
 
-_SMEARED, _KNOTS = 32, 6
+_SMEARED, _KNOTS, _SURE = 32, 6, 4.0
 #: Of the opinions that `_Indicators` gives.
 _FIRST_WEIGHTS = (0.7, 0.3, 0.0, 0.2)
 #: Of the GP, the ridge regression and the trees.
@@ -39,6 +39,8 @@ class Opinions(NamedTuple):
     noise: Tensor
     trees: Tensor | None
     covariates: Tensor
+    #: The variance that a query's unfamiliar cells add.
+    doubt: Tensor | None = None
 
     def first(self, count: int) -> "Opinions":
         return Opinions(*(part if part is None else part[:count] for part in self))  # type: ignore[arg-type]
@@ -62,7 +64,7 @@ def outcome_of(target: Target, entry: int, rows: Tensor) -> Outcome:
     if continuous is None:
         assert discrete is not None
         classes = _Indicators(discrete.members[entry, rows])
-        head = partial(ClassHead, classes)
+        head = partial(ClassStack, classes)
         return Outcome(classes.z, classes.z, classes.labels, unknown, unknown[0], head)
 
     plain, warped = (_one_view(continuous.transform, view + k) for k in range(VIEWS))
@@ -80,7 +82,14 @@ def outcome_of(target: Target, entry: int, rows: Tensor) -> Outcome:
     units = _Units(plain, warped, standard, plain(atoms.values[entry]), atoms.used[entry])
     width = 0 if discrete is None else discrete.members.shape[-1]
     channels = z if masses is None else torch.cat([z, masses.z], 1)
-    return Outcome(channels, z, None, known, new, partial(NumberHead, z, units, masses, width))
+    return Outcome(
+        channels,
+        z,
+        None,
+        known,
+        new,
+        partial(NumberStack, z, units, masses, width, bool(new.isfinite())),
+    )
 
 
 class _Indicators:
@@ -107,7 +116,7 @@ def _certainty(opinions: Opinions) -> Tensor:
     return opinions.noise / (opinions.noise + opinions.variance)
 
 
-class ClassHead:
+class ClassStack:
     """Calibrates the GP's indicators and a ridge regression's, and weighs them against the trees.
 
     Where the signal is weak, the plain regression has the least variance of the three.
@@ -166,21 +175,32 @@ class _Units(NamedTuple):
     used: Tensor
 
 
-class NumberHead:
+class NumberStack:
     """Stacks the means, and then fits the point masses and the residuals' density around that.
 
     `width` is how many log masses an answer has: the atoms', the outliers' and the rest's.
     """
 
     def __init__(
-        self, z: Tensor, units: _Units, masses: _Indicators | None, width: int, left_out: Opinions
+        self,
+        z: Tensor,
+        units: _Units,
+        masses: _Indicators | None,
+        width: int,
+        noise_is_known: bool,
+        left_out: Opinions,
     ) -> None:
         self.units, self.masses, self.width, self.values = units, masses, width, z.shape[1]
         self.channels = self.values + (0 if masses is None else masses.z.shape[1])
-        self.familiar = left_out.variance.max()
+        self.noise_is_known, self.familiar = noise_is_known, left_out.variance.max()
+        self.typical = (left_out.variance + left_out.noise).mean()
+        # The kernel was fitted to these rows, with some freedom for each of its inputs.
+        self.optimism = 1 + left_out.covariates.shape[1] / len(z)
         levels = (torch.arange(_SMEARED).to(z) + 0.5) / _SMEARED
         self.errors = (z - left_out.mean[:, : self.values])[:, -1].quantile(levels)
-        self.weights = stacking_weights(self._members(left_out), z[:, 0])
+        self.weights = stacking_weights(
+            self._members(left_out), z[:, 0], (-self._log_stretch(left_out)).exp()
+        )
 
         rows = plan.pooled_rows(width + left_out.covariates.shape[1] // 8)
         left_out, y = left_out.first(rows), z[:rows, 0]
@@ -212,9 +232,21 @@ class NumberHead:
         others = F.pad(atoms, (0, max(self.width - log_masses.shape[1], 0)), value=IMPOSSIBLE)
         log_masses = torch.cat([others, rest], 1)[:, : self.width]
 
-        std = (self.calibration * opinions.variance).sqrt()[:, None]
-        function = self._unscaled(Components(mean[:, None], std, torch.zeros_like(std)))
-        return Answer(function, self._unscaled(Components(loc, scale, logits)), log_masses[None])
+        doubt = 0 if opinions.doubt is None else opinions.doubt[:, None]
+        variance = self.calibration * opinions.variance[:, None] + doubt
+        function = Components(mean[:, None], variance.sqrt(), torch.zeros_like(variance))
+        measurement = Components(loc, (self.optimism * scale.square() + doubt).sqrt(), logits)
+        if self.noise_is_known:
+            measurement = function._replace(scale=(variance + opinions.noise).sqrt())
+        return Answer(self._unscaled(function), self._unscaled(measurement), log_masses[None])
+
+    def _log_stretch(self, opinions: Opinions) -> Tensor:
+        """How much the warp widens each row's errors in plain units, up to a constant."""
+        (_, warped, (centre, scale), *_), z = self.units, opinions.mean[:, self.values - 1]
+        if self.values == 1:
+            return torch.zeros_like(z)
+        here, middle = (warped.slope(warped.inverse(centre[1] + k * z)) for k in (scale[1], 0))
+        return (middle / here).log()
 
     def _members(self, opinions: Opinions) -> Tensor:
         """Each one's prediction of the plain value. The warped one is smeared (Duan, 1983)."""
@@ -225,8 +257,12 @@ class NumberHead:
         members.append(opinions.mean[:, self.channels :])
         if opinions.trees is not None:
             # Trees cannot extrapolate, so they fade where the GP is less sure than at any row.
-            trust = (self.familiar / opinions.variance.clamp(min=1e-300)).clamp(max=1)[:, None]
-            members.append(members[0].lerp(opinions.trees, trust))
+            trust = (self.familiar / opinions.variance.clamp(min=1e-300)).clamp(max=1)
+            # They fade too where it is far surer than usual, as it is of a row that it has seen.
+            trust = trust * (_SURE * (opinions.variance + opinions.noise) / self.typical).clamp(
+                max=1
+            )
+            members.append(members[0].lerp(opinions.trees, trust[:, None]))
         return torch.cat(members, 1)
 
     def _mean(self, opinions: Opinions) -> tuple[Tensor, Tensor]:
@@ -251,10 +287,14 @@ class NumberHead:
     def _described(self, opinions: Opinions, log_rest: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The arguments of `ResidualDensity`."""
         mean, disagreement = self._mean(opinions)
-        log_scale = 0.5 * (opinions.variance + opinions.noise).log()
+        stretch = self._log_stretch(opinions)
+        log_scale = 0.5 * ((opinions.variance + opinions.noise).log() + stretch)
         ramps, doubt = self._ramps(mean), (disagreement / self.error**2 + 0.01).log()
-        own = torch.stack([doubt / 4 + 1, 2 * _certainty(opinions) - 1], 1)
-        features = torch.cat([3 * ramps, 3 * own, opinions.covariates], 1)
+        own = torch.stack([doubt / 4 + 1, 2 * _certainty(opinions) - 1, stretch], 1)
+        # All slopes have one prior, so a feature's scale says how freely it may act. The inputs
+        # share a fixed allowance, however many they are.
+        inputs = opinions.covariates / max(opinions.covariates.shape[1] / 12, 1) ** 0.5
+        features = torch.cat([3 * ramps, 3 * own, inputs], 1)
         shifts = F.pad(torch.cat([ramps, log_rest[:, None].exp()], 1), (0, 1), value=1.0)
         return log_scale, features, shifts if self.masses else shifts[:, :0]
 

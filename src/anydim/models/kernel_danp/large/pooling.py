@@ -19,10 +19,10 @@ _PENALTIES = (0.3, 3, 10, 30, 100, 300, 1000)
 _FIRST_SHAPE = ((0.0, -0.3, 0.3, 0.0), (-1.0, -0.2, -0.2, 0.7), (-0.5, 0.0, 0.0, -1.5))
 
 
-def stacking_weights(predictions: Tensor, y: Tensor) -> Tensor:
-    """The convex weights of (rows, members) `predictions` with about the least squared error."""
+def stacking_weights(predictions: Tensor, y: Tensor, importance: Tensor) -> Tensor:
+    """Convex weights for (rows, members) `predictions`, by weighted least squares."""
     errors = predictions - y[:, None]
-    products = errors.T @ errors
+    products = (importance * errors.T) @ errors
 
     def loss(logits: Tensor) -> Tensor:
         weights = logits.softmax(0)

@@ -17,6 +17,7 @@ from anydim.models.kernel_danp.views import VIEWS
 _DOUBTFUL_NOISE, _PULL = 0.03, 0.7
 #: `Start.rates`, `Start.variances` and the noise variance.
 _ORDINARY = (0.7, 2.1, 0.4, 0.5, 0.5, 0.3, 0.05, 0.3)
+#: Halfway from a value to its rank; and the least share and squared amplitude of a column.
 _ORDINARY_BLEND, _LEAST_SHARE, _LEAST_AMPLITUDE = (0.5, 0.0, 0.5), 0.2, 0.01
 
 

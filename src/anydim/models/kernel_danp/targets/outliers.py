@@ -14,10 +14,10 @@ from anydim.core.masking import masked_mean, masked_sum
 from anydim.gp.inputs import Inputs
 from anydim.gp.levels import row_ids
 from anydim.gp.scaling import quantiles
+from anydim.models.kernel_danp import plan
 from anydim.models.kernel_danp.sampling import ContextRows
 from anydim.models.kernel_danp.targets.warps import best_marginal_likelihood
 
-_GAP = 10.0
 _FEWEST_ROWS = 8
 _LOG_ODDS_OF_A_MODE, _MOST_ROWS_AGAINST = -6.0, 300
 _CHANCE = 1e-3
@@ -78,7 +78,8 @@ def _beyond_a_gap(deviation: Tensor, mask: Tensor) -> Tensor:
     rows = (deviation > 0).sum(1, keepdim=True)
     ordered = deviation.sort(1, descending=True).values
     beyond = torch.arange(1, mask.shape[1], device=mask.device)
-    gap = (ordered[:, :-1] > _GAP * ordered[:, 1:]) & (beyond <= 1 + rows // 12)
+    gaps = deviation.new_tensor([plan.outlier_gap(n) for n in mask.sum(1).tolist()])[:, None]
+    gap = (ordered[:, :-1] > gaps * ordered[:, 1:]) & (beyond <= 1 + rows // 12)
     gap &= rows >= _FEWEST_ROWS - 1
     return deviation >= ordered[:, :-1].where(gap, torch.inf).amin(1, keepdim=True)
 
