@@ -2,5 +2,5 @@
 
 The network's proposal is the prior of a richer kernel (`fitting`). Boosted trees add the thresholds
 that a kernel blurs (`trees`). The predictions of left-out rows then weigh the two, and shape the
-distribution (`pooling`). `expert` puts these together.
+distribution (`classes` and `numbers`). `expert` puts these together.
 """

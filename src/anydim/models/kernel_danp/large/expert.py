@@ -10,14 +10,17 @@ from anydim.gp.solvers.tiled import TiledPosterior, TiledSolver
 from anydim.models.kernel_danp import plan
 from anydim.models.kernel_danp.context import Context
 from anydim.models.kernel_danp.hyperparameters import Hyperparameters
-from anydim.models.kernel_danp.large.fitting import Problem, fit_kernel
-from anydim.models.kernel_danp.large.heads import Opinions, Outcome, outcome_of
+from anydim.models.kernel_danp.large.classes import ClassOutcome
+from anydim.models.kernel_danp.large.fitting import fit_kernel
+from anydim.models.kernel_danp.large.numbers import NumberOutcome
 from anydim.models.kernel_danp.large.ordering import ordered_columns, ordered_rows
+from anydim.models.kernel_danp.large.outcome import Opinions, Outcome
 from anydim.models.kernel_danp.large.prior import prior_of
 from anydim.models.kernel_danp.large.tree_inputs import TreeInputs
 from anydim.models.kernel_danp.large.trees import Trees
 from anydim.models.kernel_danp.large.unfamiliar import Unfamiliar
-from anydim.models.kernel_danp.targets.base import Answer
+from anydim.models.kernel_danp.targets.base import Answer, Target
+from anydim.models.kernel_danp.targets.numbers import Numbers
 
 _JITTER, _CHANCE = 1e-9, 3.0
 _HUBER = 3.0  # median absolute residuals, which is two deviations of a Gaussian
@@ -40,10 +43,9 @@ class LargeExpert:
         categorical = context.transform.categorical[self.columns]
         hints, start, noise = prior_of(context, hyper, entry, self.columns)
         self.features = FeatureMap(x, x[: plan.ROWS_FOR_SCALES], categorical, hints)
-        rows, outcome = self.features(x), outcome_of(context.target, entry, order)
+        rows, outcome = self.features(x), _outcome(context.target, entry, order)
 
-        problem = Problem(rows, outcome.fitted, outcome.labels, outcome.known_noise)
-        kernel, noise = fit_kernel(problem, self.features, start, noise, _part(tick, 0.2))
+        kernel, noise = fit_kernel(rows, outcome, self.features, start, noise, _part(tick, 0.2))
 
         floor = _JITTER * kernel.variance(kernel.embed(rows.take(slice(plan.BLOCK_ROWS)))).mean()
         self.noise = noise.where(outcome.new_noise.isnan(), outcome.new_noise) + floor
@@ -63,10 +65,10 @@ class LargeExpert:
             _trees(x, categorical, outcome, residual, _part(tick, 0.4)) if learned else None
         )
         trees = None if self.trees is None else x.new_tensor(self.trees.left_out)
-        left_out = Opinions(
-            self.posterior.left_out, total - noises, noises, trees, _covariates(rows)
+        mean, variance = self.posterior.left_out, total - noises
+        self.stack = outcome.stacked(
+            Opinions(mean, variance, noises, trees, _covariates(rows), 0 * total)
         )
-        self.head = outcome.head(left_out)
         self.unfamiliar = Unfamiliar(x, self.features) if outcome.labels is None else None
 
     def answer(self, x: Tensor) -> Answer:
@@ -74,17 +76,22 @@ class LargeExpert:
         rows = self.features(x)
         mean, variance = self.solver.predict(self.posterior, rows)
         trees = None if self.trees is None else x.new_tensor(self.trees(x.detach().cpu().numpy()))
-        opinions = Opinions(mean, variance, self.noise, trees, _covariates(rows))
+        doubt = torch.zeros_like(variance)
         if self.unfamiliar is not None:
-            opinions = opinions._replace(
-                doubt=self.unfamiliar.variance(x, self.solver, self.posterior)
-            )
-        return self.head(opinions)
+            doubt = self.unfamiliar.variance(x, self.solver, self.posterior)
+        return self.stack(Opinions(mean, variance, self.noise, trees, _covariates(rows), doubt))
 
     def correlation(self, x: Tensor, noise_free: bool) -> Tensor:
         covariance = self.solver.covariance(self.features(x[:, self.columns]))
         std = (covariance.diagonal().clamp(min=1e-300) + (0 if noise_free else self.noise)).sqrt()
         return (covariance / std / std[:, None]).clamp(-1, 1).fill_diagonal_(1)
+
+
+def _outcome(target: Target, entry: int, rows: Tensor) -> Outcome:
+    if isinstance(target, Numbers):
+        return NumberOutcome(target, entry, rows)
+    assert target.discrete is not None
+    return ClassOutcome(target.discrete.members[entry, rows])
 
 
 def _part(tick: Callable[[float], None], share: float) -> Callable[[float], None]:
@@ -121,8 +128,7 @@ def _trees(
     residual: Tensor,
     tick: Callable[[float], None],
 ) -> Trees | None:
-    classes = 0 if outcome.labels is None else max(outcome.fitted.shape[1], 2)
-    if classes > plan.MOST_CLASSES_FOR_TREES:
+    if (classes := outcome.classes) > plan.MOST_CLASSES_FOR_TREES:
         return None
     varied = outcome.fitted.var(0).round(decimals=9).argsort(descending=True, stable=True)
     some = varied[:_MOST_ENCODED] if classes else [0]

@@ -6,7 +6,7 @@ weight is fixed while that of the rows grows, so a small table moves the kernel 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +17,7 @@ from anydim.core.random import seeded
 from anydim.gp.features import FeatureMap, Features
 from anydim.gp.kernels.learned import LearnedKernel, Parameters, Start, first_parameters
 from anydim.models.kernel_danp import plan
+from anydim.models.kernel_danp.large.outcome import Outcome
 
 _RATE = 0.15
 _ADAM: dict[str, Any] = {
@@ -47,31 +48,26 @@ _JITTER = 1e-4
 _STEPS_PER_EMBEDDING = 10
 
 
-class Problem(NamedTuple):
-    rows: Features
-    #: Standardised channels. With `labels`, these are the classes' indicators.
-    z: Tensor
-    labels: Tensor | None
-    #: Each row's known noise variance; NaN where it is to be learned.
-    known_noise: Tensor
-
-
 def fit_kernel(
-    problem: Problem,
+    rows: Features,
+    outcome: Outcome,
     features: FeatureMap,
     start: Start,
     noise: Tensor,
     tick: Callable[[float], None],
 ) -> tuple[LearnedKernel, Tensor]:
     """The kernel and the noise variance, from the proposed `start` and `noise`."""
-    generator, count = seeded(0), len(problem.z)
-    classes = 0 if problem.labels is None else max(problem.z.shape[1], 2)
-    first = *first_parameters(features, generator), noise.new_zeros(1), noise.new_zeros(2 + classes)
+    generator, count = seeded(0), len(outcome.fitted)
+    first = (
+        *first_parameters(features, generator),
+        noise.new_zeros(1),
+        noise.new_zeros(2 + outcome.classes),
+    )
     values = [part.float().requires_grad_() for part in first]
     *steps, noise_step, link = values
     moments, squares = ([torch.zeros_like(part) for part in values] for _ in range(2))
     counters = [torch.zeros(()) for _ in values]
-    pool, total = problem.rows.take(slice(plan.NEIGHBOUR_POOL)), plan.FITTING_STEPS
+    pool, total = rows.take(slice(plan.NEIGHBOUR_POOL)), plan.FITTING_STEPS
     for step in range(total):
         kernel = LearnedKernel(features, start, Parameters(*steps))
         if step % _STEPS_PER_EMBEDDING == 0:
@@ -84,7 +80,7 @@ def fit_kernel(
             block = distances.argsort(stable=True)[: plan.BLOCK_ROWS]
         else:
             block = torch.randperm(count, generator=generator)[: plan.BLOCK_ROWS].to(norms.device)
-        loss = _loss(problem, block, kernel, noise.to(link) * (1.5 * noise_step).exp(), link)
+        loss = _loss(rows, outcome, block, kernel, noise.to(link) * (1.5 * noise_step).exp(), link)
         gradients = list(torch.autograd.grad(loss, values, materialize_grads=True))
         tick(1 / total)
         if not torch.stack([part.sum() for part in gradients]).isfinite().all():
@@ -111,16 +107,21 @@ def _add_prior(gradients: Parameters, steps: Parameters, rows: int) -> None:
 
 
 def _loss(
-    problem: Problem, block: Tensor, kernel: LearnedKernel, noise: Tensor, link: Tensor
+    features: Features,
+    outcome: Outcome,
+    block: Tensor,
+    kernel: LearnedKernel,
+    noise: Tensor,
+    link: Tensor,
 ) -> Tensor:
     """The log of the left-out error, so that a table with little noise pulls as hard as any."""
-    rows, z = kernel.embed(problem.rows.take(block)), problem.z[block].to(noise)
-    covariance, known = kernel(rows, rows), problem.known_noise[block].to(noise)
+    rows, z = kernel.embed(features.take(block)), outcome.fitted[block].to(noise)
+    covariance, known = kernel(rows, rows), outcome.known_noise[block].to(noise)
     noise = noise.where(known.isnan(), known) + _JITTER * covariance.diagonal().mean().detach()
     alpha, precision, log_det = _Solve.apply(covariance + noise.diag(), z)
     residual = alpha / precision[:, None]
     marginal = 0.5 * ((alpha * z).mean() + log_det / len(z))
-    if problem.labels is None:
+    if outcome.labels is None:
         return (
             0.5 * (residual.square().mean(0) + 1e-12).log().mean() + _LIKELIHOOD_WEIGHT * marginal
         )
@@ -130,10 +131,10 @@ def _loss(
     mean, variance = z - residual, (1 / precision - noise).clamp(min=0)
     mean = torch.cat([-mean, mean], 1) / 2**0.5 if z.shape[1] == 1 else mean
     (gain, doubt), bias = (1.5 * link[:2]).exp(), 0.5 * link[2:]
-    shares = problem.labels.bincount(minlength=len(bias)) / len(problem.labels)
+    shares = outcome.labels.bincount(minlength=len(bias)) / len(outcome.labels)
     spread = ((shares * (1 - shares)).sum() / (len(shares) - 1)).sqrt()
     logits = 3 * (gain * spread * mean / (1 + 0.3 * doubt * variance[:, None]).sqrt() + shares)
-    entropy = F.cross_entropy(logits + bias, problem.labels[block])
+    entropy = F.cross_entropy(logits + bias, outcome.labels[block])
     return (entropy + _LEAST_ENTROPY).log() + _LIKELIHOOD_WEIGHT * marginal
 
 

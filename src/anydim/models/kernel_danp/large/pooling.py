@@ -53,25 +53,33 @@ class Ridge:
 
 class OpinionPool:
     """Log probabilities as a weighted sum of `opinions`, (rows, classes, k), and of a regression
-    for each class on `features`. The weights are pulled towards `first`."""
+    for each class on any `features`. The weights have a prior at `first`, of precision 2·`pull`."""
 
     def __init__(
-        self, opinions: Tensor, features: Tensor, labels: Tensor, first: Tensor, pull: float
+        self,
+        opinions: Tensor,
+        labels: Tensor,
+        first: Tensor,
+        pull: float,
+        features: Tensor | None = None,
     ) -> None:
         self.first = first
 
         def loss(steps: Tensor) -> Tensor:
-            self.steps = steps
             shared, own = steps.tensor_split([len(first)])
-            misfit = F.nll_loss(self(opinions, features), labels, reduction="sum")
+            misfit = F.nll_loss(self._pooled(steps, opinions, features), labels, reduction="sum")
             return misfit + pull * shared @ shared + 0.5 * own @ own
 
-        size = len(first) + (features.shape[1] + 1) * opinions.shape[1]
+        size = len(first) + (1 if features is None else features.shape[1] + 1) * opinions.shape[1]
         self.steps = _minimised(loss, first.new_zeros(size), len(labels))
 
-    def __call__(self, opinions: Tensor, features: Tensor) -> Tensor:
-        shared, own = self.steps.tensor_split([len(self.first)])
-        regressed = F.pad(features, (0, 1), value=1.0) @ own.view(-1, opinions.shape[1])
+    def __call__(self, opinions: Tensor, features: Tensor | None = None) -> Tensor:
+        return self._pooled(self.steps, opinions, features)
+
+    def _pooled(self, steps: Tensor, opinions: Tensor, features: Tensor | None) -> Tensor:
+        shared, own = steps.tensor_split([len(self.first)])
+        features = F.pad(opinions[:, 0, :0] if features is None else features, (0, 1), value=1.0)
+        regressed = features @ own.view(-1, opinions.shape[1])
         return (opinions @ (self.first + shared) + regressed).log_softmax(-1)
 
 
@@ -88,8 +96,7 @@ class ResidualDensity:
         self.sizes = [3 * len(_FIRST_SHAPE[0]), 1, features.shape[1], shifts.shape[1]]
 
         def loss(steps: Tensor) -> Tensor:
-            self.steps = steps
-            loc, scale, logits = self(log_scale, features, shifts)
+            loc, scale, logits = self._mixture(steps, log_scale, features, shifts)
             each = logits - scale.log() - 0.5 * ((residual[:, None] - loc) / scale).square()
             shape, _, slopes, shift = steps.split(self.sizes)
             prior = 2 * shape @ shape + 20 * slopes @ slopes + 0.5 * shift @ shift
@@ -98,7 +105,12 @@ class ResidualDensity:
         self.steps = _minimised(loss, residual.new_zeros(sum(self.sizes)), count)
 
     def __call__(self, log_scale: Tensor, features: Tensor, shifts: Tensor) -> Components:
-        shape, level, slopes, shift = self.steps.split(self.sizes)
+        return self._mixture(self.steps, log_scale, features, shifts)
+
+    def _mixture(
+        self, steps: Tensor, log_scale: Tensor, features: Tensor, shifts: Tensor
+    ) -> Components:
+        shape, level, slopes, shift = steps.split(self.sizes)
         offsets, log_scales, logits = shape.new_tensor(_FIRST_SHAPE) + shape.view(3, -1)
         trend = 6 * ((features @ slopes + level) / 6).tanh()
         scale = (log_scale + self.level + trend).exp()[:, None]
