@@ -168,6 +168,10 @@ def test_only_a_slow_fit_shows_progress(rng, monkeypatch, capsys, patience):
     monkeypatch.setattr(progress, "_PATIENCE", patience)
     Regressor().fit(rng.random((ROWS, 1)), rng.random(ROWS))
     assert ("fitting" in capsys.readouterr().err) == (patience == 0)
+    with progress.progress_bar() as outer:
+        outer.add_task("evaluating")
+        Regressor().fit(rng.random((ROWS, 1)), rng.random(ROWS))
+    assert "fitting" not in capsys.readouterr().err
 
 
 def wavy(rng, columns=3, rows=1000):

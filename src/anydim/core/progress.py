@@ -1,5 +1,6 @@
 """Progress bars on standard error."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,11 +18,26 @@ from rich.progress import (
 _PATIENCE = 1.5  # seconds
 
 
+class _Bar(Progress):
+    """Only one bar is drawn at a time, so the steps of a longer job stay quiet beneath its bar."""
+
+    _drawing = threading.Lock()
+
+    def start(self) -> None:
+        if not self.disable and self._drawing.acquire(blocking=False):
+            super().start()
+
+    def stop(self) -> None:
+        if self.live.is_started:
+            super().stop()
+            self._drawing.release()
+
+
 def progress_bar(show: bool = True, transient: bool = False) -> Progress:
     """A bar that is drawn only for a person: in a terminal or a notebook."""
     console = Console(stderr=True)
     console.quiet = not (show and (console.is_terminal or console.is_jupyter))
-    return Progress(
+    return _Bar(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
