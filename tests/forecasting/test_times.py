@@ -112,6 +112,15 @@ LABELS = {
     "FY": [f"FY{year}" for year in range(2010, 2027)],
     "fiscal quarters": numbered("Q{p} FY{s}", range(18, 25), range(1, 5))[:-3],
     "thirteen periods": numbered("{y}-P{p:02}", range(2020, 2024), range(1, 14))[:-12],
+    "quarters of fiscal years": [
+        f"{y}/{y - 1999} Q{q}" for y in range(2015, 2022) for q in range(1, 5)
+    ][:-3],
+    "month first, with a dot": spelled("2021-01-01", 37, "MS", "%m.%Y"),
+    "two digits each": spelled("2021-01-01", 37, "MS", "%m/%y"),
+    "two digits each, packed": spelled("2021-01-01", 37, "MS", "%y%m"),
+    "weeks that look like months": spelled("2023-01-02", 105, "7D", "%G-%V"),
+    "with the weekday": spelled("2024-01-01", 32, "D", "%a, %d %b %Y"),
+    "a clock alone": [f"{hour}:{minute:02}" for hour in range(4, 14) for minute in (0, 30)],
     "halves": numbered("{y}H{p}", range(2010, 2024), (1, 2)),
     "counted weeks": [f"Week {week}" for week in range(1, 30)],
 }
@@ -146,6 +155,14 @@ COLUMNS = {
     "year and month": {"year": MONTHS.year, "month": MONTHS.month},
     "a month's name first": {"month": MONTHS.strftime("%b"), "year": MONTHS.year},
     "quarters": {"year": 2010 + np.arange(50) // 4, "part": [f"Q{n % 4 + 1}" for n in range(50)]},
+    "April to March": {
+        "year": [f"FY{21 + n // 12}" for n in range(50)],
+        "month": MONTHS.shift(3).strftime("%b"),
+    },
+    "fiscal quarters": {
+        "year": [f"FY{10 + n // 4}" for n in range(50)],
+        "part": np.arange(50) % 4 + 1,
+    },
     "three columns": {"day": DAYS.day, "month": DAYS.month, "year": DAYS.year},
     "hours 1 to 24": {"date": HOURS.strftime("%Y-%m-%d"), "hour": HOURS.hour + 1},
     "a date and a clock": {"date": HOURS.strftime("%d.%m.%Y"), "at": HOURS.strftime("%H:%M")},
@@ -205,6 +222,11 @@ OPEN = {
         pd.bdate_range("2024-01-01", periods=132, freq="C", weekmask="1111110"),
         [80, 76, 82, 90, 110, 140],
     ),
+    "three days a week": (
+        pd.bdate_range("2024", periods=90, freq="C", weekmask="1010100"),
+        [40, 70, 55],
+    ),
+    "three meals": (HOURLY[HOURLY.hour.isin([8, 12, 19])], [20, 60, 45]),
     "summers only": (
         pd.DatetimeIndex([f"{year}-{m}" for year in range(2010, 2020) for m in range(5, 10)]),
         [30, 60, 90, 95, 40],

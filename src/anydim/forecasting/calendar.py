@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -230,6 +231,11 @@ def calendar_of(series: list[np.ndarray], horizon: int, freq: Any = None) -> Cal
     if step > 0.9 * DAY and not (step < 7 * DAY and np.mean(gaps == step) > 0.5):
         # Daily readings that are taken at slightly different hours are still a day apart.
         step = DAY * round(step / DAY)
+    if step < 7 * DAY and len(gaps) and (gaps % step).any():
+        # Mondays, Wednesdays and Fridays, or three meals a day, are some slots of a finer step.
+        finer = int(np.gcd.reduce(np.append(gaps, DAY)))
+        recur = len(np.unique(longest % (7 * DAY))) < len(longest) / 2.5
+        step = finer if recur and finer >= DAY / 288 and np.mean(gaps % step > 0) > 0.1 else step
     months, each = max(1, round(12 * step / YEAR)), max(1, round(YEAR / 12 / step))
     even = bool(np.mean(gaps % step == 0) > _MOSTLY) if len(gaps) else True
     if step > 9 * DAY and (each == 1 or not even):
@@ -271,13 +277,11 @@ def as_times(counts: np.ndarray, like: pd.Series) -> pd.Series:
 
 
 def _offset(freq: Any) -> offsets.BaseOffset:
-    try:
-        offset = to_offset(freq)
-    except (ValueError, TypeError) as error:
-        raise AnydimError(
-            f"freq must be a pandas offset, such as h, D, B, W-MON, MS or QE, not {freq!r}"
-        ) from error
-    return offset if offset.n > 0 else -offset
+    for is_period in (False, True):  # a month is ME among offsets, and M among periods
+        with suppress(ValueError, TypeError):
+            if (offset := to_offset(freq, is_period=is_period)).n:
+                return offset if offset.n > 0 else -offset
+    raise AnydimError(f"freq must be a pandas offset, such as h, B, W-MON or MS, not {freq!r}")
 
 
 def _usual(gaps: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from holidays import HolidayBase, country_holidays
 
 from anydim.core.errors import AnydimError
 from anydim.forecasting.calendar import DAY, UNIT, local_counts
-from anydim.forecasting.labels import read_times
+from anydim.forecasting.labels import read_labels
 from anydim.tables.encoding.columns import as_frame
 
 
@@ -52,7 +52,7 @@ def _of_frame(frame: pd.DataFrame) -> dict[int, str]:
         return {}
     for column in frame:
         try:
-            dates = read_times([frame[column]], None, ".").values
+            dates = read_labels(frame[column], None, ".").values
         except AnydimError:
             if frame.shape[1] == 1:
                 raise

@@ -11,6 +11,7 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.names import first_few
 from anydim.core.notices import notify
+from anydim.forecasting.autocorrelation import find_seasons
 from anydim.forecasting.calendar import (
     DAY,
     Calendar,
@@ -20,7 +21,6 @@ from anydim.forecasting.calendar import (
     calendar_of,
 )
 from anydim.forecasting.holidays import holidays_between
-from anydim.forecasting.periods import find_seasons
 from anydim.forecasting.records import Layout, Records
 from anydim.tables.encoding.columns import describe, encode
 
@@ -103,6 +103,8 @@ class Panel:
             if not ahead or self._has_its_future(series):
                 self.series.append(series)
         self._report_faults(len(self.series))
+        if records.dated:  # closed days make the horizon longer than its steps
+            self._check_room(max(each.times[-1] for each in self.series), self.calendar)
         if self._uneven:
             notify(f"the times do not all keep one step; forecasting in steps of {self.calendar}")
         if self._seasons is None and not self.records.dated and not self.series[0].seasons:
@@ -146,14 +148,16 @@ class Panel:
                     raise AnydimError(f"{option} needs dates, and {self.layout.time[0]!r} has none")
             return Numbers(stamps, self.horizon, self.records.times.season)
         calendar = calendar_of(stamps, self.horizon, self.layout.freq)
-        year = 2261 if self.records.times.values.dt.unit == "ns" else 9990
-        room = (np.datetime64(str(year), "us").astype(int) - calendar.last) / calendar.step
-        if self.horizon > room / 1.5:
+        self._check_room(calendar.last + self.horizon * calendar.step, calendar)
+        return calendar
+
+    def _check_room(self, end: float, calendar: Calendar) -> None:
+        year = 2261 if self.records.times.values.dt.unit == "ns" else 9999
+        if end > np.datetime64(f"{year}-12-31", "us").astype(int):
             raise AnydimError(
                 f"a horizon of {self.horizon:,} steps of {calendar} runs past the end of the "
                 f"calendar, in the year {year}; shorten it"
             )
-        return calendar
 
     def _holidays(self) -> dict[int, str]:
         if self.layout.holidays is None:

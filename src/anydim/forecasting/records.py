@@ -12,9 +12,11 @@ from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
 from anydim.files.dates import DateOrder
 from anydim.forecasting.calendar import UNIT, as_times, local_counts
-from anydim.forecasting.labels import place, read_times
+from anydim.forecasting.labels import read_labels
 from anydim.forecasting.slips import looks_swapped, stray
 from anydim.forecasting.spelling import SEPARATOR
+from anydim.forecasting.time_columns import read_time_columns
+from anydim.forecasting.times import place
 from anydim.tables.encoding.columns import level_names, numbers
 
 FEWEST_TIMES = 4
@@ -49,7 +51,10 @@ class Records:
         self.y = numbers(frame[layout.target])
         if np.isnan(self.y).all():
             raise AnydimError(f"{layout.target!r} has no value in any row, so there is no history")
-        self.times = read_times([frame[name] for name in layout.time], layout.dates, layout.decimal)
+        if len(layout.time) == 1:
+            self.times = read_labels(frame[layout.time[0]], layout.dates, layout.decimal)
+        else:
+            self.times = read_time_columns(frame[layout.time], layout.dates)
         self.dated = self.times.values.dtype.kind == "M"
         self._clock = _clock_of(self.times.values) if self.dated else None
         self.counts = self.counts_of(self.times.values)

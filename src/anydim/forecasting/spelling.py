@@ -73,4 +73,5 @@ def _fields(padded: bool, by_week: bool) -> dict[str, list[Field]]:
         "day of the year": number(lambda time: time.day_of_year),
         "half of the day": word(lambda time: "AM" if time.hour < 12 else "PM"),
         "ordinal": [ordinal],
+        "weekday": [*word(lambda time: time.day_name()[:3]), *word(lambda time: time.day_name())],
     }
