@@ -1,9 +1,12 @@
 """The fan chart that `anydim forecast --plot` draws."""
 
+from textwrap import fill
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 
 from anydim.core.notices import notify
@@ -25,18 +28,22 @@ def fan_chart(panel: Panel, forecast: Forecast, backtest: Backtest | None, level
         notify(f"the plot shows the first {count} of {len(forecast.series)} series")
     parts = [parts_of(forecast, row) for row in range(count) if count <= _MOST_WITH_PARTS]
     names = list(dict.fromkeys(name for each in parts for name in each))
+    names = names if names != ["level"] else []  # it would only repeat the chart
     columns = min(count, 2 if count <= 6 else 4)
     rows, width = -(-count // columns), 9.0 if count == 1 else 5.5 if count <= 6 else 4.2
-    heights = [3.0 if parts else 2.5, *[0.9] * len(names)]
+    heights = [3.0 if names or count == 1 else 2.5, *[0.9] * len(names)]
     figure = Figure(
         figsize=(width * columns, (sum(heights) + 0.3) * rows + 0.4), layout="constrained"
     )
-    cells = figure.add_gridspec(rows, columns)
+    cells = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
     windows = backtest.windows if backtest else []
 
     for row, series in enumerate(forecast.series[:count]):
-        stack = cells[row].subgridspec(len(heights), 1, height_ratios=heights)
-        axes = list(stack.subplots(sharex=True, squeeze=False)[:, 0])
+        top, column = row // columns * len(heights), row % columns
+        axes = [figure.add_subplot(cells[top, column])]
+        for below in range(top + 1, top + len(heights)):
+            axes[-1].tick_params(labelbottom=False)
+            axes.append(figure.add_subplot(cells[below, column], sharex=axes[0]))
         horizons = max(_HORIZONS_SHOWN, len(windows) + 1)
         first = max(0, len(series.y) - max(_FEWEST_SHOWN, horizons * panel.horizon))
         times = _positions(panel, series.times)
@@ -46,8 +53,9 @@ def fan_chart(panel: Panel, forecast: Forecast, backtest: Backtest | None, level
                 _fan(axes[0], times, window, place, level, ORANGE, "backtest")
         seen = first + np.flatnonzero(np.isfinite(series.y[first:]))
         axes[0].plot(times[seen], series.y[seen], ".-", color=INK, lw=0.8, ms=2.5, label="measured")
+        title = fill(literal(panel.records.name(series.row).replace("'", ""), 100), int(10 * width))
         axes[0].set(ylabel=literal(panel.layout.target))
-        axes[0].set_title(literal(panel.records.name(series.row).replace("'", ""), 50), fontsize=10)
+        axes[0].set_title(title, fontsize=10)
         for axis, name in zip(axes[1:], names, strict=True):
             values, last = parts[row].get(name, np.zeros(len(times))), len(series.y) - 1
             axis.plot(times[first : last + 1], values[first : last + 1], color=GREY, lw=1)
@@ -101,6 +109,7 @@ def _fan(
 def _label_times(axis: Axes, panel: Panel, shown: np.ndarray, ticks: int) -> None:
     axis.set(xlabel=literal(", ".join(panel.layout.time)))
     if panel.records.dated:
+        axis.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=ticks + 3))
         concise_dates(axis, pd.Series(shown))
     elif panel.records.times.keeps_labels:
         chosen = shown[:: -(-len(shown) // ticks)]
