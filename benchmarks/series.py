@@ -128,8 +128,8 @@ def ours(case, model, samples=0):
 
 
 def scores(case, season, model, peer):
-    mine, seconds = ours(case, model)
     paths = ours(case, model, PATHS)[0]
+    mine, seconds = ours(case, model)
     tasks = [chronos_task(rows, case) for rows in case.frames.values()]
     theirs, their_seconds = peer(tasks, case.horizon, len(tasks) > 1)
     for key, rows, drawn, other in zip(case.scored, mine, paths, theirs, strict=False):

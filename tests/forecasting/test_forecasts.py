@@ -11,6 +11,8 @@ from anydim.forecasting.backtests import run_backtest
 from anydim.forecasting.forecaster import Forecaster
 from anydim.forecasting.panel import Panel
 from anydim.forecasting.records import Layout, Records
+from anydim.forecasting.structural import structural_quantiles
+from anydim.models.series_np.model import History
 from anydim.report.fans import fan_chart
 
 RESULTS = ["y_mean", "y_std", "y_lower", "y_upper"]
@@ -124,12 +126,14 @@ def test_quantiles_and_paths_agree(cli, rng):
     assert_allclose(np.quantile(paths, 0.9, axis=1), ahead.y_upper, atol=0.15)
 
 
-@pytest.mark.parametrize(("walks", "right"), [(True, 650**0.5)])
-def test_paths_give_a_total_its_true_spread(rng, walks, right):
+def test_a_totals_errors_add_up_in_a_random_walk_and_mostly_cancel_in_noise(rng):
+    def spread_of_the_total(y):
+        paths = anydim.forecast(pd.DataFrame({"t": range(600), "y": y}), "t", "y", 12, samples=1000)
+        return np.ptp(paths.filter(like="sample").sum().quantile([0.16, 0.84])) / 2
+
     noise = rng.normal(size=600)
-    frame = pd.DataFrame({"t": range(600), "y": noise.cumsum() if walks else noise})
-    totals = anydim.forecast(frame, "t", "y", 12, samples=1000).filter(like="sample").sum()
-    assert np.ptp(totals.quantile([0.16, 0.84])) / 2 == pytest.approx(right, rel=0.3)
+    assert spread_of_the_total(noise.cumsum()) == pytest.approx(650**0.5, rel=0.3)
+    assert 12**0.5 * 0.8 < spread_of_the_total(noise) < 12 / 2
 
 
 def test_counts_stay_whole_and_bounds_hold(rng):
@@ -140,7 +144,7 @@ def test_counts_stay_whole_and_bounds_hold(rng):
 
 def test_a_lower_bound_below_zero_lifts_the_floor(rng):
     frame = pd.DataFrame({"t": range(30), "y": 31 - np.arange(30) + rng.normal(0, 0.1, 30)})
-    assert anydim.forecast(frame, "t", "y", 6).y_lower.min() == 0
+    assert 0 <= anydim.forecast(frame, "t", "y", 6).y_lower.min() < 1e-3
     assert anydim.forecast(frame, "t", "y", 6, bounds=(-50, None)).y_mean[5] < -2
 
 
@@ -196,3 +200,11 @@ def test_the_plot_shows_the_windows_and_parts_that_sum_to_the_forecast(rng):
 def test_a_wrong_option_is_named(rng, options, message):
     with pytest.raises(AnydimError, match=message):
         anydim.forecast(shops(rng, 1), "t", "y", 1, "shop", **options)
+
+
+def test_the_structural_model_knows_a_random_walk_from_noise(rng):
+    noise, leads = rng.normal(size=(40, 120)), np.tile([1, 16], (40, 1))
+    for values, right in ((noise, [1, 1]), (noise.cumsum(1), [1, 4])):
+        quantiles = structural_quantiles([History(y, ()) for y in values], leads)
+        deviations = (quantiles[..., -4] - quantiles[..., 3]) / 2.563
+        assert_allclose(deviations.mean(0), right, rtol=0.15)

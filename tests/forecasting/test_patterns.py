@@ -42,6 +42,11 @@ PATTERNS = {
         lambda t: np.where(steps(t) < 723, 260, 164) + 15 * np.sin(TURN * t.day_of_week / 7),
         (8, 7, 15),
     ),
+    "a shift six months ago": (
+        months(132),
+        lambda t: np.where(steps(t) < 114, 260, 164) + 20 * np.sin(TURN * t.month / 12),
+        (5, 12, 18),
+    ),
     "one date of the year": (
         days("2020-01-01", "2024-02-21"),
         lambda t: np.where((t.month == 2) & (t.day == 14), 150, 50),
@@ -104,6 +109,12 @@ def test_a_decline_stays_above_zero(rng):
     straight = forecast(months(48), 400 - 10.5 * np.arange(48) + rng.normal(0, 4, 48), 12)
     assert straight.y_mean.max() < 50
     assert min(ahead.y_lower.min(), straight.y_lower.min()) >= 0
+
+
+def test_one_odd_day_is_not_expected_again(rng):
+    times = days("2022-01-01", "2024-03-20")
+    y = 100 + 200 * (times == "2023-03-14") + rng.normal(0, 3, len(times))
+    assert_allclose(forecast(times, y, 14).y_mean, 100, atol=5)
 
 
 def test_a_holiday_not_yet_seen_is_like_the_others(rng):

@@ -19,6 +19,7 @@ from anydim.core.progress import progress_bar
 from anydim.forecasting.effects import Effect, own_effects
 from anydim.forecasting.panel import Panel, Series
 from anydim.forecasting.pooling import pooled_effects
+from anydim.forecasting.structural import structural_quantiles, suits
 from anydim.models.config import SHIPPED, locate
 from anydim.models.folders import load
 from anydim.models.series_np.model import History, SeriesNP
@@ -27,6 +28,7 @@ from anydim.models.series_np.views import Logarithm
 from anydim.tables.encoding.targets import bounds_array
 
 _SERIES_AT_ONCE = 100
+_STRUCTURAL_SHARE = 0.5
 _MEDIAN = len(SCORES) // 2
 
 
@@ -147,7 +149,7 @@ def _answers(
     leads = np.array([series.leads for series in panel])
     answers = []
     for series, quantiles, loadings, (effects, leading) in zip(
-        panel, *_both_views(network, histories, leads, floored), found, strict=True
+        panel, *_remainders(network, histories, leads, floored), found, strict=True
     ):
         for effect in reversed(effects):
             quantiles = effect.added_to(quantiles, series.ahead, np.array(SCORES))
@@ -155,22 +157,29 @@ def _answers(
     return answers
 
 
-def _both_views(
+def _remainders(
     network: SeriesNP, histories: list[History], leads: np.ndarray, floored: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The quantiles and loadings for each series, averaged with those for its logarithm."""
+    """The quantiles and loadings for each series. Each model sees it and its logarithm."""
     # The network puts a floor under a series with no negative value, unless it is moved down.
     lowered = np.array([0 if floored else np.nanmean(each.y) for each in histories])
     histories = [each._replace(y=each.y - by) for each, by in zip(histories, lowered, strict=True)]
     views = {row: view for row, each in enumerate(histories) if (view := Logarithm.of(each.y))}
     logged = [histories[row]._replace(y=view(histories[row].y)) for row, view in views.items()]
-    curves = network.forecast(histories + logged, np.vstack([leads, leads[list(views)]]))
+    count, every, leads = len(histories), histories + logged, np.vstack([leads, leads[list(views)]])
+
+    curves = network.forecast(every, leads)
     quantiles, loadings = curves.values.cpu().numpy(), curves.copula.loadings.cpu().numpy()
-    for other, (row, view) in enumerate(views.items(), len(histories)):
-        plain, relative = np.maximum(quantiles[row], 0), view.inverse(quantiles[other])
-        quantiles[row] = _blend(plain, relative)
+    suited = np.array([suits(*each) for each in zip(histories, leads, strict=False)])
+    rows = np.flatnonzero(np.append(suited, suited[list(views)]))
+    second = quantiles.copy()
+    second[rows] = structural_quantiles([every[row] for row in rows], leads[rows])
+    for other, (row, view) in enumerate(views.items(), count):
+        for opinion in (quantiles, second):
+            opinion[row] = _blend(np.maximum(opinion[row], 0), view.inverse(opinion[other]))
         loadings[row] = np.sqrt((loadings[row] ** 2 + loadings[other] ** 2) / 2)
-    return quantiles[: len(histories)] + lowered[:, None, None], loadings[: len(histories)]
+    quantiles += _STRUCTURAL_SHARE * (second - quantiles)
+    return quantiles[:count] + lowered[:, None, None], loadings[:count]
 
 
 def _blend(plain: np.ndarray, relative: np.ndarray) -> np.ndarray:

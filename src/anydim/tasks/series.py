@@ -128,7 +128,7 @@ class Draw:
         if self.chance(0.55 if coarse else 0.08):
             return self.measured(self.economy(frequency, length), length, plain=True)
         # A plain series has few parts and steady Gaussian noise, as a well-behaved process does.
-        plain = self.chance(0.2 if coarse else 0.08)
+        plain = self.chance(0.25 if coarse else 0.12)
         usually = 0.25 if plain else 1.0
         weather = self.weather(short, slow) * self.chance((0.7 if coarse else 0.92) * usually)
         season = self.seasons(seasons, slow, weather, usually)
@@ -139,10 +139,10 @@ class Draw:
         if season.any() and self.chance(0.4 * usually):
             noise *= np.exp(self.rng.uniform(-0.2, 0.6) * (season / season.std()).clip(-2.5, 2.5))
         y = season + noise + self.trend(slow, usually)
-        if slow > 500 and self.chance(0.2):
+        if slow > 500 and self.chance(0.3):
             y = self.load(y, round(short))
             noise *= 0.2
-        y += noise.std() * self.events(frequency, length, usually * (0.45 if coarse else 1))
+        y += noise.std() * self.events(frequency, length, usually * (0.35 if coarse else 1))
         return self.measured(y, length, plain)
 
     def economy(self, frequency: Frequency, length: int) -> np.ndarray:
@@ -197,7 +197,7 @@ class Draw:
             slope = np.full(self.steps, self.rng.normal(0.5, 1))
             if self.chance(0.65 * usually):
                 slope += self.size(0.2, 1.5) * self.wandering(self.size(0.3, 6) * slow)
-            if self.chance(0.3 * usually):
+            if self.chance(0.2 * usually):
                 turns = self.rng.random(self.steps) < self.size(0.7, 4) / self.steps
                 slope += self.size(0.3, 1.5) * (turns * self.normal()).cumsum()
             if self.chance(0.15 * usually):
@@ -213,15 +213,17 @@ class Draw:
         if not periods or self.chance(0.05 if nested else 0.15):
             return y
         if nested:
-            y = self.size(0.5, 12) * self.days_of_a_week(int(periods[0]), int(periods[1]), usually)
+            y = self.size(0.7, 12 if self.chance(0.5) else 150) * self.days_of_a_week(
+                int(periods[0]), int(periods[1]), usually
+            )
         else:
             for period in periods:
                 if self.chance(0.75 if len(periods) == 2 else 0.9):
-                    y += self.size(0.15, 5 / usually) * self.season(
+                    y += self.size(0.15, 6 / usually) * self.season(
                         period, period > 0.9 * slow, usually
                     )
         if self.chance(0.6 * usually):
-            y *= np.exp(self.size(0.04, 0.35) * self.wandering(self.size(1, 20) * periods[0]))
+            y *= np.exp(self.size(0.01, 0.3) * self.wandering(self.size(1, 20) * periods[0]))
         if weather.any() and self.chance(0.4 if nested else 0.1):
             # A hot week raises both the level of the demand for power and its daily swing.
             lasting = faded(weather, periods[0] / 2)
@@ -272,10 +274,11 @@ class Draw:
             quiet = self.sign(0.85) * self.size(0.1, 0.8) * (usual.min() - usual)
             table += off[:, None] * (quiet + self.size(0.03, 0.7) * other)
             table += self.size(0.01, 0.2) * self.shapes(7, day, roughness)[weekday]
+        steadiness = 1 if self.chance(0.6) else self.size(0.03, 0.5)
         for memory in (self.size(0.3, 4), self.size(4, 80)):
             if self.chance(0.7 * usually):
                 changes = self.shapes(days, day, roughness + self.rng.uniform(-0.5, 0.5)).T
-                table += self.size(0.02, 0.35) * faded(changes, memory).T
+                table += steadiness * self.size(0.02, 0.35) * faded(changes, memory).T
         return table.ravel()[self.rng.integers(day) :][: self.steps]
 
     def events(self, frequency: Frequency, length: int, usually: float) -> np.ndarray:
@@ -290,16 +293,16 @@ class Draw:
                 y += self.spells(self.sudden(rate, self.sign(0.65)), longest)
         if self.chance(0.1 * usually):
             slumps = self.sudden(1.5 / self.steps, self.sign(0.3))
-            y += self.spells(slumps, 8 * longest)
-        if self.chance(0.1 + 0.12 * usually):
+            y += 0.7 * self.spells(slumps, 8 * longest)
+        if self.chance(0.04 + 0.18 * usually):
             y += self.size(1, 10) * self.sudden(self.size(0.5, 3) / self.steps, 0).cumsum()
         # The hardest forecasts are made just after a shock, so those are made more common.
-        if self.chance(0.14 * usually):
+        if self.chance(0.17 * usually):
             shock = np.arange(self.steps) == length - int(self.size(1, longest + 1))
-            y += self.spells(self.sign() * shock * self.size(1, 2), longest)
-        elif self.chance(0.04):
-            start = max(1, length - int(self.size(2, 4 * longest)))
-            y[start:] += self.size(3, 25) * self.sign()
+            y += self.spells(self.sign() * shock * self.size(1, 3.5), longest)
+        elif self.chance(0.015 if frequency.slow > 500 else 0.03 if frequency.slow > 12 else 0.06):
+            start = max(1, length - int(self.size(longest, 4 * longest)))
+            y[start:] += self.size(4, 40) * self.sign()
         return y
 
     def spells(self, starts: np.ndarray, longest: float) -> np.ndarray:
@@ -315,17 +318,22 @@ class Draw:
         form = self.rng.random()
         if form < (0.6 if plain else 0.3):
             y = y + (self.size(2, 30) if self.chance(0.7) else 0)
-        elif form < 0.4:
+        elif form < 0.35:
+            # A price climbs ever more steeply once the demand passes what is cheap to meet.
+            y = y + self.size(0.5, 5) * np.logaddexp(0, 3 * (y - self.rng.uniform(0, 2))) / 3 + 6
+        elif form < 0.42:
             y = np.logaddexp(0, 4 * (y + self.rng.uniform(-0.3, 2)))
             y = (y - self.chance(0.5)).clip(0)
-        elif form < 0.78:
-            y = np.exp((self.size(0.05, 1.2) * y).clip(-6, 5))
+        elif form < (0.85 if plain else 0.74):
+            y = np.exp((self.size(0.05, 0.6 if plain else 1.2) * y).clip(-6, 5))
         else:
-            rate = self.size(0.1, 200) * np.exp((self.size(0.1, 1.2) * y).clip(-6, 4))
+            rate = self.size(0.1, 100) * np.exp((self.size(0.1, 1.2) * y).clip(-6, 4))
             if self.chance(0.6):
                 shape = self.size(0.5, 30)
                 rate = rate * self.rng.gamma(shape, 1 / shape, self.steps)
-            if self.chance(0.25):  # out of stock, or not yet on sale
+            if self.chance(0.15):  # not yet on sale
+                rate[: length - int(self.size(2, length))] = 0
+            elif self.chance(0.2):  # out of stock
                 rate *= self.wandering(self.size(3, 100)) > self.rng.uniform(-2, -0.5)
             y = self.rng.poisson(rate).astype(float)
         logarithm = Logarithm.of(y[:length]) if y.min() >= 0 else None

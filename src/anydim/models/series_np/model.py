@@ -106,7 +106,7 @@ class SeriesNP(NeuralProcess[list[History]]):
         floor = torch.full_like(task.yt[:, :1], -np.inf)
         scores = QuantileCurves.above(floor, quantiles.detach(), copula).scores(task.yt)[0]
         joint = copula.log_density(scores[..., 0].clamp(-3, 3), real & ~task.at_floor)
-        return (masked_mean(losses, real, -1) - 0.02 * joint / real.shape[1]).mean()
+        return (masked_mean(losses, real, -1) - 0.05 * joint / real.shape[1]).mean()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,7 +192,7 @@ def _batches(
         alike[size_class(len(y)), repeated].append(row)
     batches = []
     for (size, seasons), rows in alike.items():
-        at_once = max(1, _CELLS_AT_ONCE * max(1, 512 // size) // points)
+        at_once = max(1, _CELLS_AT_ONCE * (1 if size > 128 else 3) // points)
         for start in range(0, len(rows), at_once):
             some = rows[start : start + at_once]
             y = np.full((len(some), max(len(kept[row]) for row in some)), np.nan)

@@ -67,7 +67,9 @@ class SmootherAttention(nn.Module):
         summary: Float[Tensor, "batch points summary"],
     ) -> Outputs:
         cells, features, summary = summary.shape[:2], features.flatten(0, 1), summary.flatten(0, 1)
-        gaps = features[..., :1].clamp(-50, 50)
+        # Where a season dwarfs the errors, a trace of attention to a smoother that lacks it would
+        # move the median far, so gaps are limited.
+        gaps = 6 * (features[..., :1] / 6).tanh()
         # A smoother with smaller past errors starts with more attention.
         merit = -2 * features[..., 2:3] - 30 * (1 - features[..., -1:])
         squashed = features * (4 + features.square()).rsqrt().sqrt()

@@ -18,7 +18,7 @@ MOST_TOKENS = 1 + MOST_SMOOTHERS
 
 #: The track record covers this many past steps: the latest in full, and ever fewer before those.
 _RECORDED, _IN_FULL = 448, 128
-_FEWEST_TO_STACK, _FOLDS, _RIDGE = 90, 3, 60.0
+_FEWEST_TO_STACK, _FOLDS, _RIDGE = 180, 3, 60.0
 _RECENT = 8
 _SPREAD = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 
