@@ -71,4 +71,4 @@ def test_a_console_that_lacks_a_character_gets_its_code(tmp_path, monkeypatch):
     FRAME.to_csv(path := tmp_path / "a.csv", index=False)
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(console := io.BytesIO(), "cp1252"))
     assert run(["explain", str(path), "--target", "y"]) == 0
-    assert console.getvalue().count(rb"\u0394t") == 2
+    assert console.getvalue().count(rb"\u0394t") == 3  # in the summary, the table and a row

@@ -101,7 +101,9 @@ def _with_unlabelled(
         statistics = _STATISTICS if follows else ["total"] if to_predict else ["total", "mean"]
         marked = follows or not row.iloc[0].strip()
         rows = (text.index < line) & ~text.index.isin(found)
-        if rows.sum() < (3 if marked else 5):
+        # One number that equals a total is weak evidence against a row to predict.
+        is_query = to_predict and not follows and sum(not is_blank(cell) for cell in row) < 2
+        if is_query or rows.sum() < (3 if marked else 5):
             continue
         chance = min(evidence.chance(line, statistic, rows, follows) for statistic in statistics)
         tries = 1 if follows or is_last else len(suspects)

@@ -58,7 +58,7 @@ _UNITS |= {
 @lru_cache(1024)
 def measure(unit: str) -> tuple[str, Fraction]:
     """The kind of amount, and the unit's size. An unknown unit is a kind of its own."""
-    above, per, below = unit.partition("/")
+    above, per, below = unit.rpartition("/")
     if per:
         (first, size), (second, divisor) = measure(above), measure(below)
         return f"{first}/{second}", size / divisor
@@ -68,6 +68,8 @@ def measure(unit: str) -> tuple[str, Fraction]:
 def _respelled(unit: str) -> str:
     """Grams and litres come in either letter case, and so do the units that are words."""
     lower = unit.lower()
+    if unit == "Mg":  # a megagram, as in yields per hectare
+        return unit
     if re.fullmatch(r"[nµμumcd]?l", lower):
         return f"{lower[:-1]}L"
     return lower if len(unit) > 2 or re.fullmatch(r"[µμumk]g", lower) else unit

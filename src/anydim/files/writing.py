@@ -180,7 +180,9 @@ def _typed(table: Table, results: pd.DataFrame) -> pd.DataFrame:
         columns[name] = values.reindex(cells.index)
     for name, cells in results.reset_index(drop=True).items():
         values = cells.where(cells != "")
-        columns[name] = values.astype(float) if _is_numeric(cells) else values
+        # Classes such as 1.10 and 1.1 differ only as text.
+        is_label = str(name).endswith("_predicted") and cells.str.contains(r"\.\d*0$").any()
+        columns[name] = values.astype(float) if _is_numeric(cells) and not is_label else values
     return pd.DataFrame(columns)
 
 

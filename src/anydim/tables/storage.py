@@ -108,6 +108,8 @@ def check_folder(folder: Path, overwrite: bool) -> None:
     saved = holds(folder, ESTIMATOR)
     if (held and not saved) or held - {ESTIMATOR, _DATA, _MODEL}:
         raise AnydimError(f"{folder} holds other files; name a new or empty folder")
+    if (folder / _MODEL).is_symlink():
+        raise AnydimError(f"{folder / _MODEL} links to another folder, which would be overwritten")
     if saved and not overwrite:
         raise AnydimError(
             f"{folder} already holds an estimator; pass overwrite=True or --force to replace it"

@@ -1,0 +1,48 @@
+"""Inputs that come close to something else, and must not be taken for it."""
+
+import json
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+from anydim.files.units import measure
+
+
+def test_a_rate_per_two_units_divides_by_both():
+    (kind, daily), (same, hourly) = measure("mg/kg/d"), measure("mg/kg/h")
+    assert kind == same and hourly / daily == Fraction(24)
+
+
+def test_a_megagram_is_no_milligram():
+    assert measure("Mg/ha") != measure("mg/ha")
+
+
+def test_a_row_to_predict_that_equals_the_total_is_kept(cli):
+    Path("d.csv").write_text("x,y\n10,1\n20,2.1\n30,2.9\n40,4.2\n50,5\n150,\n")
+    assert cli("predict d.csv --target y").table["x"].tolist() == [150]
+
+
+def test_a_class_keeps_its_last_zero(cli):
+    rows = "".join(f"{n},{'1.10' if n < 10 else '2.5'}\n" for n in range(20))
+    Path("d.csv").write_text(f"x,v\n{rows}1,\n")
+    cli("predict d.csv --target v --categorical v --out c.json")
+    assert json.loads(Path("c.json").read_text())[-1]["v_predicted"] == "1.10"
+
+
+@pytest.fixture
+def saved(cli, runs):
+    runs.to_csv("runs.csv", index=False)
+    cli("predict runs.csv --target yield --save fit")
+
+
+def test_results_are_not_written_into_a_saved_fit(cli, saved):
+    assert (
+        "saved fit" in cli("predict runs.csv --model fit --out fit/data.json --force", status=2).err
+    )
+    cli("predict runs.csv --model fit")
+
+
+def test_a_save_does_not_write_through_a_link(cli, saved):
+    Path("fit/model").symlink_to(Path("fit/model").rename("weights").resolve())
+    assert "links" in cli("predict runs.csv --target yield --save fit --force", status=2).err
