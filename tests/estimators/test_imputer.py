@@ -192,3 +192,8 @@ def test_a_key_is_found_among_few_subjects_and_not_in_chance_ties(rng):
     assert keys_of(few, "height", candidate_keys(few)) == [["subject"]]
     tied = pd.DataFrame(rng.random((100, 2))[np.arange(120) % 100], columns=["a", "b"])
     assert not keys_of(tied, "b", candidate_keys(tied))
+
+
+def test_a_declared_category_is_filled_though_it_is_named_as_a_code(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=31), "code": [*[11, 22, 33] * 10, np.nan]})
+    assert Imputer(categorical=["code"]).fit_transform(frame)["code"].iloc[-1] in (11, 22, 33)

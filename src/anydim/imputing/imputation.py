@@ -132,7 +132,9 @@ class Imputation:
         if luck:
             noise = luck[1].gumbel(size=new.shape)[np.unique(owners, return_inverse=True)[1]]
             return np.asarray(labels[(np.log(new + 1e-300) + noise).argmax(1)])
-        doubtful = domains.named_as_code(name) & (new.max(1) < 0.5)
+        # A column that the user calls a category gets its likeliest level, whatever its name.
+        is_code = domains.named_as_code(name) and name not in self.options.categorical
+        doubtful = is_code & (new.max(1) < 0.5)
         return np.where(doubtful, np.nan, labels[new.argmax(1)])
 
     def _with_donors(
