@@ -14,6 +14,8 @@ class Part:
     name: str
     recipe: dict
     stretch: int = 1
+    #: If set, the one seed to run.
+    seed: int | None = None
 
     @property
     def base(self):
@@ -62,8 +64,8 @@ def missing(lab, recipes, folder):
             continue
         wanted = len(lab.plan.seeds(recipe)[: lab.first_seeds]) if "kind" not in recipe else 1
         for place in lab.plan.places(recipe):
-            if cells.get(place, 0) < wanted:
-                (seeds if place in cells else absent).append(Part(name, narrowed(recipe, *place)))
+            for seed in sorted(set(range(wanted)) - cells.get(place, set())):
+                (seeds if seed else absent).append(Part(name, narrowed(recipe, *place), seed=seed))
         for place in longer_places(recipe, stored.get("cells", [])):
             if place not in again:
                 longer.append(Part(name, narrowed(recipe, *place), LONGER))
@@ -71,9 +73,9 @@ def missing(lab, recipes, folder):
 
 
 def _seeds(stored, key):
-    """How many seeds each place has."""
+    """The seeds that each place has."""
     cells = stored.get(key, []) if "cells" in stored else []
-    return {(cell["row"], cell["column"]): len(cell.get("seeds", [0])) for cell in cells}
+    return {(cell["row"], cell["column"]): set(cell.get("seeds", [0])) for cell in cells}
 
 
 def _whole(lab, name, recipe, stored, cells):
@@ -86,7 +88,7 @@ def _whole(lab, name, recipe, stored, cells):
 
 def _by_base(parts):
     first = list(dict.fromkeys(part.base for part in parts))
-    return sorted(parts, key=lambda part: first.index(part.base))
+    return sorted(parts, key=lambda part: (first.index(part.base), part.seed or 0))
 
 
 def _can_run(lab, part):

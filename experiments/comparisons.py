@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lab import NotRun
 from plan import BLIND, ORACLE, column_of, fingerprint, run_of
+from results import seed_variance
 
 import anydim
 from anydim.core.metrics import log_likelihood
@@ -29,10 +30,11 @@ def scores(lab, recipe):
         metric, how = column.get("metric", "target_ll"), lab.plan.testing(recipe, column)
         with suppress(NotRun):
             measure = _swapped if metric == "swap_cost" else _scored
-            found = lab.by_seed(recipe, partial(measure, lab, run, how=how))
-            own, last = np.array([one["model"][metric] for one in found]), lab.reports(run, 0)[-1]
+            by_seed = lab.by_seed(recipe, partial(measure, lab, run, how=how))
+            found, last = list(by_seed.values()), lab.reports(run, min(by_seed))[-1]
+            own = np.array([one["model"][metric] for one in found])
             cell = summary(own) | {"run": run, "batches": own.shape[1], "steps": last["step"]}
-            cell |= {"seeds": list(range(len(found)))} | lab.take_origin()
+            cell |= {"seeds": list(by_seed)} | lab.take_origin()
             if recipe.get("equal_compute"):
                 cell["parameters"] = found[0]["parameters"]
                 cell["minutes"] = round(last["seconds"] / 60, 1)
@@ -158,7 +160,5 @@ def blocks(values):
 
 def estimate(left_out):
     """From (seeds, batches) jackknife values."""
-    seeds, batches = left_out.shape
-    variance = (batches - 1) * left_out.mean(0).var()
-    variance += left_out.mean(1).var(ddof=1) / seeds if seeds > 1 else 0
+    variance = (left_out.shape[1] - 1) * left_out.mean(0).var() + seed_variance(left_out.mean(1))
     return {"value": round(left_out.mean(), 4), "error": round(variance**0.5, 4)}

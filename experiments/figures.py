@@ -111,7 +111,7 @@ def learning(lab, recipe):
             for row, template in recipe["rows"].items():
                 reports = lab.by_seed(recipe, partial(history, template.format(tasks)))
                 lines[row] = -np.array(
-                    [[report[f"{side}_ll"] for report in run] for run in reports]
+                    [[report[f"{side}_ll"] for report in run] for run in reports.values()]
                 )
             curves[f"{title}, {side} (seeds: {min(map(len, lines.values()))})"] = lines
     steps = np.array([report["step"] for report in reports[0]])

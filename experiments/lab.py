@@ -41,6 +41,8 @@ class Lab:
     only: str = ""
     #: If set, only this many of each run's seeds are trained and scored.
     first_seeds: int | None = None
+    #: If set, cells are made of this seed alone, to join those that are stored.
+    seed: int | None = None
     #: The hardware and the commits behind the results that were given out.
     machines: set = field(default_factory=set)
     commits: set = field(default_factory=set)
@@ -60,11 +62,12 @@ class Lab:
         return min(10 * TURN, self.budget["steps"]["line"])
 
     def by_seed(self, recipe, make):
-        """`make(seed)` for each of the recipe's seeds, up to the first that was not run."""
-        made = [make(0)]
+        """`make(seed)` by seed, for each of the recipe's up to the first that was not run."""
+        first, *rest = self.plan.seeds(recipe) if self.seed is None else [self.seed]
+        made = {first: make(first)}
         with suppress(NotRun):
-            for seed in self.plan.seeds(recipe)[1:]:
-                made.append(make(seed))
+            for seed in rest:
+                made[seed] = make(seed)
         return made
 
     def folder(self, run, seed):

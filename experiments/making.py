@@ -44,7 +44,7 @@ def run_part(lab, part, folder):
         _picture(lab, part.name, folder, part.stretch > 1)
     else:
         key = "longer" if part.stretch > 1 else "cells"
-        cells = _cells(_stretched(lab, part.stretch), part.recipe)
+        cells = _cells(replace(_stretched(lab, part.stretch), seed=part.seed), part.recipe)
         _add_cells(lab, part.name, folder, {"cells": [], "longer": [], key: cells})
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 from plan import HERE, LONGER, Plan
 
 RESULTS = HERE / "results"
@@ -43,13 +44,52 @@ def plan_of(result):
 def merged(earlier, cells):
     """A table can be filled a part at a time, on machines that share no checkpoints.
 
-    A cell takes the place of an earlier one unless it has fewer seeds.
+    A cell of other seeds joins the earlier one. Any other takes its place, unless it has fewer.
     """
     places = {}
     for cell in [*earlier, *cells]:
         rival = places.get(place := (cell["row"], cell["column"]), cell)
-        places[place] = max(cell, rival, key=lambda one: len(one.get("seeds", ())))
+        if "seeds" in cell and set(cell["seeds"]).isdisjoint(rival["seeds"]):
+            places[place] = pooled(rival, cell)
+        else:
+            places[place] = max(cell, rival, key=lambda one: len(one.get("seeds", ())))
     return list(places.values())
+
+
+def pooled(*cells):
+    """One cell from several with different seeds.
+
+    The test tasks' share of the error is the mean of theirs. That is an upper bound, and a close
+    one, since every seed finds the same tasks hard.
+    """
+    by_cell = [cell.get("by_seed", [cell["value"]]) for cell in cells]
+    scores, weights = np.concatenate(by_cell), list(map(len, by_cell))
+
+    def mean(values, digits):
+        return np.average(values, 0, weights).round(digits).tolist()
+
+    def estimate(parts):
+        variances = np.square([part["error"] for part in parts]) - list(map(seed_variance, by_cell))
+        variance = mean(variances.clip(0) ** 0.5, 8) ** 2 + seed_variance(scores)
+        return {"value": mean([p["value"] for p in parts], 4), "error": round(variance**0.5, 4)}
+
+    whole = {key: value for cell in cells for key, value in cell.items() if key != "blocks"}
+    if all("blocks" in cell for cell in cells):
+        whole["blocks"] = mean([cell["blocks"] for cell in cells], 5)
+    if "gap" in whole:
+        whole["gap"] = estimate([cell["gap"] for cell in cells])
+    return whole | {
+        **estimate(cells),
+        "seeds": [seed for cell in cells for seed in cell["seeds"]],
+        "by_seed": scores.tolist(),
+        "commit": " ".join(sorted({name for cell in cells for name in cell["commit"].split()})),
+        "hardware": sorted({machine for cell in cells for machine in cell["hardware"]}),
+    }
+
+
+def seed_variance(scores):
+    """That of the mean of some seeds' scores."""
+    return np.var(scores, ddof=1) / len(scores) if len(scores) > 1 else 0
 
 
 def write(path, result):

@@ -130,7 +130,8 @@ def _attempt(what, folder, make, *arguments):
 
 def _described(part, plan):
     runs = dict.fromkeys(map(replace(plan, stretch=part.stretch).label, runs_of(part.recipe)))
-    return "; ".join([part.name, *part.recipe.get("columns", ()), *runs])
+    seed = [f"seed {part.seed}"] if part.seed else []
+    return "; ".join([part.name, *part.recipe.get("columns", ()), *runs, *seed])
 
 
 if __name__ == "__main__":

@@ -80,12 +80,34 @@ def test_the_backlog_runs_cells_then_seeds_then_losses_and_needs_no_checkpoint(
         return re.findall(r"training (\S+)@sines(?::longer)?, seed (\d)", capsys.readouterr().out)
 
     assert trained("first", only="^cnp@sines$", first_seeds=1) == [("cnp", "0")]
-    assert trained("second") == [("np", "0"), ("np", "1"), ("cnp", "0"), ("cnp", "1"), ("cnp", "0")]
+    assert trained("second") == [("np", "0"), ("cnp", "1"), ("np", "1"), ("cnp", "0")]
     assert trained("third") == []
     result = stored.read(tmp_path / "duel.json", duel["duel"])
     assert [cell["seeds"] for cell in result["cells"] + result["longer"]] == [[0, 1], [0, 1], [0]]
     PROBES["model np"] = [0]
     assert trained("second") == [("np", "0"), ("np", "1")]
+
+
+def test_seeds_added_one_at_a_time_give_the_cell_of_one_whole_run(tmp_path, monkeypatch):
+    duel = {"duel": RECIPES.setdefault("duel", recipe_of({"a": "cnp@{}"}, gp="rbf-1d"))}
+    monkeypatch.setattr(Plan, "seeds", lambda plan, recipe: range(3))
+    monkeypatch.setitem(SMOKE.budget["test_batches"], "line", 20)
+    for count in (1, 2, 3):
+        monkeypatch.setattr("lab.hardware", lambda device, count=count: f"machine {count}")
+        lab = Lab(SMOKE, tmp_path, tmp_path / str(count), first_seeds=count)
+        runner.run_missing(lab, duel, tmp_path / "parts")
+    runner.making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path / "whole")
+    parts, whole = (
+        stored.read(tmp_path / folder / "duel.json", duel["duel"])["cells"][-1]
+        for folder in ("parts", "whole")
+    )
+    assert parts["seeds"] == [0, 1, 2]
+    assert parts["hardware"] == ["machine 1", "machine 2", "machine 3"]
+    assert parts.keys() == whole.keys()
+    for key in ("value", "by_seed", "blocks"):
+        assert parts[key] == pytest.approx(whole[key], abs=1e-4)
+    assert parts["error"] == pytest.approx(whole["error"], rel=0.02)
+    assert parts["gap"] == pytest.approx(whole["gap"], rel=0.02)
 
 
 def test_the_backlog_holds_a_picture_until_it_is_drawn(tmp_path):
