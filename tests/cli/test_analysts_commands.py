@@ -159,7 +159,24 @@ def test_impute_keeps_clocks_codes_and_local_times(cli):
     rows[3][1:] = [""] * 4
     pd.DataFrame(rows, columns=["n", "lap", "long", "code", "at"]).to_csv("laps.csv", index=False)
     filled = cli("impute laps.csv", dtype=str).table.iloc[3].tolist()
-    assert re.fullmatch(r"3,3:16\.\d,0:13:\d\d,000,2024-01-16 09:00:00", ",".join(filled))
+    assert re.fullmatch(r"3,3:16\.\d,0:13:\d\d,000,1/16/2024 9:00", ",".join(filled))
+
+
+@pytest.mark.parametrize(
+    ("step", "pattern"),
+    [
+        ("D", "%d/%m/%y"),
+        ("D", "%d-%b-%y"),
+        ("D", "%B %d, %Y"),
+        ("5h", "%m/%d/%Y %I:%M %p"),
+        ("MS", "%b %Y"),
+        ("7D", "%G-W%V"),
+    ],
+)
+def test_impute_spells_a_date_as_its_column_does(cli, step, pattern):
+    dates = pd.date_range("2024-01-15", periods=20, freq=step).strftime(pattern).to_series()
+    pd.DataFrame({"n": range(20), "on": dates.mask(np.arange(20) == 8)}).to_csv("log.csv")
+    assert cli("impute log.csv", dtype=str).table.on.tolist() == dates.tolist()
 
 
 def test_a_saved_imputer_fills_a_column_that_is_blank_throughout(cli, trial):

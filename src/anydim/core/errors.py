@@ -25,6 +25,10 @@ class CellError(AnydimError):
         self.rows = list(rows)
 
 
+class NotANumberError(CellError):
+    """Text in a column of numbers."""
+
+
 class UnsupportedError(AnydimError):
     """A model was asked for something that its architecture cannot do."""
 

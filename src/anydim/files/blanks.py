@@ -9,7 +9,7 @@ from anydim.core.errors import AnydimError
 from anydim.core.limits import check_limit
 from anydim.core.notices import notify
 from anydim.core.progress import slow_progress
-from anydim.files.dates import has_offset
+from anydim.files.date_spelling import time_cells
 from anydim.files.kinds import Kind
 from anydim.files.labels import is_blank
 from anydim.files.numerals import marks_around, read_numbers
@@ -96,56 +96,10 @@ def as_cells(values: pd.Series, text: pd.Series, read: pd.Series, mark: str | No
     """`values`, written like the `text` that was `read`."""
     seen = text[read.notna()].str.strip()
     if values.dtype.kind == "M":
-        return time_cells(values, seen, read)
+        return time_cells(values, seen, read.dropna())
     if values.dtype.kind == "f":
         return _number_cells(values, seen, read.dropna(), mark)
     return values.tolist()
-
-
-def time_cells(times: pd.Series, seen: pd.Series, read: pd.Series) -> list[str]:
-    """In the format that gives back the cells that were `seen`; failing that, as ISO 8601."""
-    known = read.dropna().head(200)
-    for pattern in _TIME_FORMATS if len(known) else ():
-        if _formatted(known, pattern) == seen[known.index].tolist():
-            return _formatted(times, pattern)
-    zoned = has_offset(seen).any() and times.dt.tz is not None
-    if not zoned and (times == times.dt.normalize()).all():
-        return _formatted(times, "%Y-%m-%d")
-    return [(time if zoned else time.tz_localize(None)).isoformat(" ") for time in times]
-
-
-_TIME_FORMATS = [
-    *(
-        "%Y-%m",
-        "%Y/%m",
-        "%m/%Y",
-        "%b %Y",
-        "%B %Y",
-        "%b-%y",
-        "%Y-Q{q}",
-        "%YQ{q}",
-        "%Y Q{q}",
-        "Q{q} %Y",
-    ),
-    *("%G-W%V", "%Y%m", "%Y%m%d"),
-    *(
-        day + clock
-        for day in (
-            "%Y-%m-%d",
-            "%Y/%m/%d",
-            "%d/%m/%Y",
-            "%m/%d/%Y",
-            "%d.%m.%Y",
-            "%d-%m-%Y",
-            "%d %b %Y",
-        )
-        for clock in ("", " %H:%M", " %H:%M:%S", "T%H:%M", "T%H:%M:%S")
-    ),
-]
-
-
-def _formatted(times: pd.Series, pattern: str) -> list[str]:
-    return [time.strftime(pattern).format(q=time.quarter) for time in times]
 
 
 def _number_cells(

@@ -8,7 +8,8 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError, CellError
 from anydim.core.notices import notify
-from anydim.files.blanks import clock_of, on_a_clock, time_cells
+from anydim.files.blanks import clock_of, on_a_clock
+from anydim.files.date_spelling import time_cells, written_like, written_with_the_offset
 from anydim.files.dates import DateOrder, dates_among, read_dates, without_offsets
 from anydim.files.kinds import kind_of
 from anydim.files.labels import is_filled, refusal
@@ -17,7 +18,6 @@ from anydim.files.wide_series import month_numbers
 from anydim.forecasting.numbered_periods import fiscal_years, numbered_periods
 from anydim.forecasting.numeric_times import read_numeric_times
 from anydim.forecasting.slips import looks_swapped
-from anydim.forecasting.spelling import written_like, written_with_the_offset
 from anydim.forecasting.times import UNLIKE_THE_OTHERS, Times, place
 
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?"

@@ -10,12 +10,12 @@ import pandas as pd
 
 from anydim.core.errors import AnydimError
 from anydim.core.names import unknown
+from anydim.files.date_spelling import SEPARATOR
 from anydim.files.dates import DateOrder
 from anydim.forecasting.calendar import UNIT, as_times, local_counts
 from anydim.forecasting.faults import series_name
 from anydim.forecasting.labels import read_labels
 from anydim.forecasting.slips import clocks_went_back, looks_swapped, stray
-from anydim.forecasting.spelling import SEPARATOR
 from anydim.forecasting.time_columns import read_time_columns
 from anydim.forecasting.times import place
 from anydim.tables.encoding.columns import level_names, numbers

@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 from anydim.core.errors import AnydimError, CellError
+from anydim.files.date_spelling import SEPARATOR, written_like
 from anydim.files.dates import DateOrder
 from anydim.files.wide_series import month_numbers
 from anydim.forecasting.labels import check_filled, read_labels
@@ -14,7 +15,6 @@ from anydim.forecasting.numbered_periods import (
     numbered_periods,
     parts_of_years,
 )
-from anydim.forecasting.spelling import SEPARATOR, written_like
 from anydim.forecasting.times import Times, place
 
 

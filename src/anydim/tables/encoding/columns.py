@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from anydim.core.errors import AnydimError, CellError
+from anydim.core.errors import AnydimError, CellError, NotANumberError
 from anydim.core.limits import LARGEST
 from anydim.core.names import unknown
 from anydim.core.notices import notify
@@ -103,8 +103,9 @@ def numbers(values: pd.Series, like: Notation | None = None) -> np.ndarray:
         bad |= np.isnan(result) & level_names(values).notna().to_numpy()
     if bad.any():
         row = int(bad.argmax())
-        fault = "is not a number" if np.isnan(result[row]) else "is infinite or too large"
-        raise CellError(
+        is_text = np.isnan(result[row])
+        fault = "is not a number" if is_text else "is infinite or too large"
+        raise (NotANumberError if is_text else CellError)(
             f"column {values.name!r}, row {values.index[row]}: {str(values.iloc[row])!r} {fault}; "
             "correct it or leave it blank",
             values.index[bad],

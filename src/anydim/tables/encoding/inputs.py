@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from anydim.core.errors import AnydimError, CellError
+from anydim.core.errors import AnydimError, CellError, NotANumberError
 from anydim.core.lead import lead
 from anydim.core.process import NeuralProcess
 from anydim.core.progress import slow_progress
@@ -61,9 +61,7 @@ class TableEncoder:
             raise AnydimError("there is no input column to predict from")
         try:
             raw, flags = encode(frame, self.columns)
-        except CellError as error:
-            if "is not a number" not in str(error):
-                raise
+        except NotANumberError as error:
             cure = "or if the column holds labels, name it in categorical="
             raise CellError(f"{error}, {cure}", error.rows) from error
         self._low, self._high = np.fmin.reduce(raw), np.fmax.reduce(raw)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from anydim.files.dates import without_offsets
+from anydim.files.dates import has_offset, without_offsets
 
 #: Joins the cells of a time that takes several columns.
 SEPARATOR = "\x1f"
@@ -14,6 +14,17 @@ _RUNS = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 _EXAMPLES = 60
 
 Field = Callable[[pd.Timestamp], str]
+
+
+def time_cells(times: pd.Series, labels: pd.Series, read: pd.Series) -> list[str]:
+    """As `written_like`; where that is unclear, or the labels have offsets, as ISO 8601."""
+    offsets = has_offset(labels).any()
+    if len(labels) and not offsets and (written := written_like(times, labels, read)):
+        return written
+    zoned = offsets and times.dt.tz is not None
+    if not zoned and (times == times.dt.normalize()).all():
+        return [f"{time:%Y-%m-%d}" for time in times]
+    return [(time if zoned else time.tz_localize(None)).isoformat(" ") for time in times]
 
 
 def written_like(times: pd.Series, labels: pd.Series, read: pd.Series) -> list[str] | None:
@@ -78,7 +89,7 @@ def _fields(padded: bool, by_week: bool) -> dict[str, list[Field]]:
     return {
         "year": [lambda time: str(year(time)), lambda time: f"{year(time) % 100:02}"],
         **({"week": number(lambda time: time.week, True)} if by_week else {}),
-        "packed date": [lambda time: f"{time:%Y%m%d}"],
+        "packed date": [lambda time: f"{time:%Y%m%d}", lambda time: f"{time:%Y%m}"],
         "month": [*number(lambda time: time.month), *names],
         "day": number(lambda time: time.day),
         "hour": [*number(lambda time: time.hour), *number(lambda time: (time.hour - 1) % 12 + 1)],
