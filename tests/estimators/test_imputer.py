@@ -303,6 +303,36 @@ def test_a_long_account_number_keeps_its_last_digits(rng, dtype):
     assert Imputer().fit_transform(table).account.tolist() == accounts.tolist()
 
 
+@pytest.mark.parametrize("ticks", [10**6, 10**9])
+def test_a_time_since_the_epoch_that_recurs_stays_an_amount(ticks):
+    day = np.repeat(np.arange(30), 2)
+    table = pd.DataFrame({"at": (1704067200 + 86400 * day) * ticks, "y": 1.0 * day})
+    later = pd.DataFrame({"at": [table["at"][20] + 3600 * ticks], "y": [np.nan]})
+    assert Imputer().fit(table).transform(later).y[0] == pytest.approx(10, abs=0.6)
+
+
+DAYS = pd.date_range("2024-03-15 09:00", periods=30)
+
+
+@pytest.mark.parametrize("blank", [None, pd.NaT])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        list(DAYS),
+        list(DAYS.date),
+        list(DAYS.strftime("%d/%m/%y")),
+        [pd.Timestamp(time.isoformat()) for time in DAYS.tz_localize("Europe/Berlin")],
+    ],
+    ids=["naive", "date", "text", "offsets that change"],
+)
+def test_one_row_is_filled_in_the_notation_of_the_fitted_ones(cells, blank):
+    table = pd.DataFrame({"day": range(30), "at": pd.Series(cells, dtype=object)})
+    table.loc[24, "at"] = blank
+    imputer = Imputer().fit(table)
+    for rows in (table, table.loc[[24]]):
+        assert str(imputer.transform(rows)["at"][24]) == str(cells[24])
+
+
 def test_a_filled_cell_keeps_its_zone_and_has_its_minus_before_its_currency():
     times = pd.Series(pd.date_range("2024-01-01 09:00+02:00", periods=30)).astype(object)
     owed = [f"-${100 + 7 * day}.50" for day in range(30)]

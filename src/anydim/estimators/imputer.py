@@ -89,8 +89,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FrameEstimator):
 
     def _completed(self, X: Any, draws: int) -> list[Any]:
         given, frame = self._aligned(X := as_pandas(X))
-        fills, read = self._imputation.fills(frame, draws), self._imputation.coding.read(frame)
-        tables = [completed(given, cells, read) for cells in fills]
+        coding = self._imputation.coding
+        fills, read = self._imputation.fills(frame, draws), coding.read(frame)
+        tables = [completed(given, cells, read, coding) for cells in fills]
         return (
             tables
             if isinstance(X, pd.DataFrame)

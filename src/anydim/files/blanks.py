@@ -68,9 +68,12 @@ def as_fitted(
 
 
 def holds_codes(cells: pd.Series) -> bool:
-    """Whether some cell is like 007, or recurs with more digits than a float can hold."""
+    """Whether some cell is like 007, or recurs with more digits than a float can hold.
+
+    Zeros at the end do not count, so that a time in nanoseconds stays an amount.
+    """
     cells = cells.str.strip()
-    long = cells[cells.str.fullmatch(r"\d{16,}")]
+    long = cells[cells.str.fullmatch(r"\d{15,}[1-9]0*")]
     return bool(cells.str.fullmatch(r"0\d+").any() or long.duplicated().any())
 
 

@@ -6,18 +6,26 @@ import numpy as np
 import pandas as pd
 
 from anydim.files.blanks import as_cells
+from anydim.imputing.coding import Coding
 
 
-def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFrame) -> pd.DataFrame:
-    """A copy with the new cells, in each column's own type and notation."""
+def completed(
+    frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFrame, coding: Coding
+) -> pd.DataFrame:
+    """A copy with the new cells, in each column's own type and notation.
+
+    A column that has no cell to show its notation takes that of the frame that was fitted.
+    """
     result = frame.copy()
     for j, name in enumerate(read):
         if name in fills:
             column, cells = frame.iloc[:, j].copy(), fills[name]
-            if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
-                text, values = (part.reset_index(drop=True) for part in (column, read[name]))
-                cells = pd.Series(as_cells(cells, text, values, "."), cells.index, column.dtype)
-            cells = _like(_as_objects(cells, column), column.dtype)
+            if column.dtype.kind == "O" and column.isna().all():
+                like, values = coding.frame[name], coding.with_times(coding.seen[[name]])[name]
+            else:
+                like, values = column, read[name]
+            like, values = (part.reset_index(drop=True) for part in (like, values))
+            cells = _like(_as_objects(cells, like, values), column.dtype)
             if isinstance(column.dtype, pd.CategoricalDtype):
                 unseen = pd.Index(cells.unique()).difference(column.cat.categories)
                 column = column.cat.add_categories(unseen)
@@ -28,13 +36,17 @@ def completed(frame: pd.DataFrame, fills: dict[str, pd.Series], read: pd.DataFra
     return result
 
 
-def _as_objects(cells: pd.Series, column: pd.Series) -> pd.Series:
-    """pandas has no type for dates, times of day or mixed zones, so it keeps them as objects."""
-    kind = pd.api.types.infer_dtype(column)
+def _as_objects(cells: pd.Series, column: pd.Series, read: pd.Series) -> pd.Series:
+    """Texts, and what pandas has no type for: dates, times of day and mixed zones."""
+    kind = pd.api.types.infer_dtype(column.dropna())
+    if kind == "string":
+        return pd.Series(as_cells(cells, column, read, "."), cells.index, column.dtype)
     if kind == "date" and cells.dtype.kind == "M":
         return cells.dt.date
-    if kind == "datetime" and cells.dtype.kind == "M" and (zone := column.dropna().iloc[0].tzinfo):
-        return cells.dt.tz_convert(zone).astype(object)
+    if kind == "datetime" and cells.dtype.kind == "M":
+        zones = column.dropna().groupby(read).first().map(lambda time: time.tzinfo)
+        nearest = zones.iloc[zones.index.get_indexer(cells, method="nearest")]
+        return pd.Series(list(map(pd.Timestamp.tz_convert, cells, nearest)), cells.index, object)
     if kind == "time" and cells.dtype.kind == "f":
         seconds = (cells * 3600).round().clip(0, 86_399)
         return pd.to_datetime(seconds, unit="s").dt.time
