@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import ChainMap
 
 import numpy as np
 from plan import HERE, LONGER, Plan
@@ -73,7 +74,7 @@ def pooled(*cells):
         variance = mean(variances.clip(0) ** 0.5, 8) ** 2 + seed_variance(scores)
         return {"value": mean([p["value"] for p in parts], 4), "error": round(variance**0.5, 4)}
 
-    whole = {key: value for cell in cells for key, value in cell.items() if key != "blocks"}
+    whole = {key: value for key, value in ChainMap(*cells).items() if key != "blocks"}
     if all("blocks" in cell for cell in cells):
         whole["blocks"] = mean([cell["blocks"] for cell in cells], 5)
     if "gap" in whole:
