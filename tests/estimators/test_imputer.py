@@ -333,6 +333,13 @@ def test_one_row_is_filled_in_the_notation_of_the_fitted_ones(cells, blank):
         assert str(imputer.transform(rows)["at"][24]) == str(cells[24])
 
 
+def test_a_date_is_not_spelled_after_one_whose_day_is_its_month():
+    days = pd.date_range("2024-05-01", periods=30)
+    table = pd.DataFrame({"day": range(30), "on": days.strftime("%d/%m/%y")})
+    rows = table.loc[[4, 8]].assign(on=["05/05/24", None])
+    assert Imputer().fit(table).transform(rows).on[8] == "2024-05-09"
+
+
 def test_a_filled_cell_keeps_its_zone_and_has_its_minus_before_its_currency():
     times = pd.Series(pd.date_range("2024-01-01 09:00+02:00", periods=30)).astype(object)
     owed = [f"-${100 + 7 * day}.50" for day in range(30)]

@@ -19,7 +19,9 @@ Field = Callable[[pd.Timestamp], str]
 def time_cells(times: pd.Series, labels: pd.Series, read: pd.Series) -> list[str]:
     """As `written_like`; where that is unclear, or the labels have offsets, as ISO 8601."""
     offsets = has_offset(labels).any()
-    if len(labels) and not offsets and (written := written_like(times, labels, read)):
+    # Labels such as 05/05/24 or 2024-Q1 alone do not show which field is the month.
+    clear = (read.dt.day != read.dt.month).any() or (times.dt.day == times.dt.month).all()
+    if len(labels) and clear and not offsets and (written := written_like(times, labels, read)):
         return written
     zoned = offsets and times.dt.tz is not None
     if not zoned and (times == times.dt.normalize()).all():
