@@ -62,7 +62,7 @@ def missing(lab, recipes, folder):
         if not comes_in_cells(recipe):
             wholes += _whole(lab, name, recipe, stored, cells)
             continue
-        wanted = len(lab.plan.seeds(recipe)[: lab.first_seeds]) if "kind" not in recipe else 1
+        wanted = len(lab.plan.seeds(recipe)[: lab.first_seeds])
         for place in lab.plan.places(recipe):
             for seed in sorted(set(range(wanted)) - cells.get(place, set())):
                 (seeds if seed else absent).append(Part(name, narrowed(recipe, *place), seed=seed))

@@ -66,8 +66,11 @@ def _own_spread(cell):
 
 
 def _lenders(column):
-    metric = column.get("problem") or column.get("metric", "target_ll")
-    return (metric, column.get("test")), (metric,)
+    if "problem" in column:
+        metric, tasks = f"regret on {column['problem']}", column["train"]
+    else:
+        metric, tasks = column.get("metric", "target_ll"), column["test"]
+    return (metric, tasks), (metric,)
 
 
 @dataclass(frozen=True)

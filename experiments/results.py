@@ -8,6 +8,8 @@ import numpy as np
 from plan import HERE, LONGER, Plan
 
 RESULTS = HERE / "results"
+#: The figures that seeds pool by their mean, with the digits that are kept.
+_AVERAGED = {"blocks": 5, "simple": 4, "cumulative": 4, "repeats": 3}
 
 
 def read(path, recipe, plan=None):
@@ -61,7 +63,7 @@ def pooled(*cells):
     """One cell from several with different seeds.
 
     The test tasks' share of the error is the mean of theirs. That is an upper bound, and a close
-    one, since every seed finds the same tasks hard.
+    one where every seed finds the same tasks hard.
     """
     by_cell = [cell.get("by_seed", [cell["value"]]) for cell in cells]
     scores, weights = np.concatenate(by_cell), list(map(len, by_cell))
@@ -74,9 +76,10 @@ def pooled(*cells):
         variance = mean(variances.clip(0) ** 0.5, 8) ** 2 + seed_variance(scores)
         return {"value": mean([p["value"] for p in parts], 4), "error": round(variance**0.5, 4)}
 
-    whole = {key: value for key, value in ChainMap(*cells).items() if key != "blocks"}
-    if all("blocks" in cell for cell in cells):
-        whole["blocks"] = mean([cell["blocks"] for cell in cells], 5)
+    whole = {key: value for key, value in ChainMap(*cells).items() if key not in _AVERAGED}
+    for key, digits in _AVERAGED.items():
+        if all(key in cell for cell in cells):
+            whole[key] = mean([cell[key] for cell in cells], digits)
     if "gap" in whole:
         whole["gap"] = estimate([cell["gap"] for cell in cells])
     return whole | {

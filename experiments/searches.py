@@ -3,12 +3,14 @@
 import itertools
 import math
 from contextlib import suppress
+from functools import partial, reduce
 
 import numpy as np
 import torch
 from comparisons import blocks
 from lab import NotRun
 from plan import UNGUIDED, fingerprint, run_of
+from results import pooled
 from scipy import stats
 from scipy.spatial.distance import cdist
 from torch import nn
@@ -57,11 +59,10 @@ def searches(lab, recipe):
     for (title, column), row in itertools.product(recipe["columns"].items(), recipe["rows"]):
         run = run_of(recipe, row, title)
         with suppress(NotRun):
-            found = _searched(lab, run, column)
-            lab.credit(run, 0)
-            cells[row, title] = _cell(found) | {"run": run} | lab.take_origin()
+            by_seed = lab.by_seed(recipe, partial(_guided, lab, run, column))
+            cells[row, title] = reduce(pooled, by_seed.values())
             if (UNGUIDED, title) not in cells:
-                found = _searched(lab, run, column, guided=False)
+                found = _searched(lab, column, lab.home, lambda: None)
                 cells[UNGUIDED, title] = _cell(found) | lab.take_origin()
     return cells
 
@@ -77,14 +78,27 @@ def regret_figure(recipe, cells):
     return curve_figure(curves, "evaluations", "regret", log=False, steps=steps)
 
 
-def _searched(lab, run, column, guided=True):
+def _guided(lab, run, column, seed):
+    """The cell of one seed's model. Every seed's searches have the same starts."""
+
+    def load():
+        lab.require(run, seed)
+        return lab.model(run, seed)
+
+    found = _searched(lab, column, lab.folder(run, seed), load)
+    lab.credit(run, seed)
+    return _cell(found) | {"run": run, "seeds": [seed]} | lab.take_origin()
+
+
+def _searched(lab, column, folder, load):
     def compute():
-        lab.require(run)
-        model, seeds = lab.model(run) if guided else None, range(lab.budget["searches"]["runs"])
-        return [search(lab, model, column, seed) for seed in seeds]
+        model = load()
+        return [
+            search(lab, model, column, start) for start in range(lab.budget["searches"]["runs"])
+        ]
 
     name = f"search-{column['problem']}-{fingerprint(lab.plan.searching(column))}.json"
-    return lab.kept((lab.folder(run, 0) if guided else lab.home) / name, compute)
+    return lab.kept(folder / name, compute)
 
 
 def _cell(found):

@@ -89,6 +89,14 @@ def test_one_seed_borrows_the_spread_of_the_same_tasks_before_that_of_others(rng
     assert judged((wide[0] | {"claims": []}, wide[1])) == ("win", "none")
 
 
+def test_a_search_borrows_the_spread_of_its_own_problem_and_dimension_first():
+    flat, cubic = ({"problem": "ackley", "train": tasks} for tasks in ("rbf-2d", "rbf-3d"))
+    recipe = {"columns": {"task": flat}, "claims": [{}]}
+    spreads = Spreads([(recipe, placed({"a": {"by_seed": [5, 6, 7]}}))])
+    sources = [spreads.of({}, column).source for column in (flat, cubic, flat | {"problem": "gp"})]
+    assert sources == ["same tasks", "other tasks", "none"]
+
+
 def test_a_claim_can_add_a_pair_of_its_own(rng):
     cells = dict.fromkeys("abcd", cell(rng.normal(size=20)))
     found = compared(cells, than=["b"], also=[["c", "d"]])

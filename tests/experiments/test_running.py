@@ -13,6 +13,7 @@ import run as runner
 from backlog import missing
 from lab import Lab
 from plan import HERE, PROBES, RECIPES, SETUP, Plan
+from searches import search, searches
 
 from anydim import AnydimError
 from anydim.layers import heads
@@ -108,6 +109,26 @@ def test_seeds_added_one_at_a_time_give_the_cell_of_one_whole_run(tmp_path, monk
         assert parts[key] == pytest.approx(whole[key], abs=1e-4)
     assert parts["error"] == pytest.approx(whole["error"], rel=0.02)
     assert parts["gap"] == pytest.approx(whole["gap"], rel=0.02)
+
+
+def test_searches_take_each_seeds_model_and_pool_their_curves(tmp_path, monkeypatch):
+    recipe = recipe_of({"a": "cnp@{}"}, cosine={"problem": "cosine", "train": "rbf-2d"})
+    RECIPES["duel"] = recipe = recipe | {"kind": "searches"}
+    monkeypatch.setattr(Plan, "seeds", lambda plan, recipe: range(3))
+    monkeypatch.setitem(SMOKE.budget["searches"], "steps", 20)
+    lab = Lab(SMOKE, tmp_path, tmp_path)
+    runner.run_missing(lab, {"duel": recipe}, tmp_path)
+    cell, unguided = stored.read(tmp_path / "duel.json", recipe)["cells"]
+    column = recipe["columns"]["cosine"]
+    models = [lab.model("cnp@rbf-2d", seed) for seed in range(3)]
+    regrets = [[search(lab, one, column, start)["regrets"] for start in (0, 1)] for one in models]
+    simple = np.minimum.accumulate(regrets, 2)
+    assert len(set(cell["by_seed"])) > 1
+    assert cell["by_seed"] == pytest.approx(simple.mean((1, 2)), abs=1e-3)
+    assert cell["blocks"] == pytest.approx(simple.mean((0, 2)), abs=1e-3)
+    assert cell["simple"][0] == pytest.approx(simple.mean((0, 1)), abs=1e-3)
+    assert "seeds" not in unguided
+    assert searches(lab, recipe)["a", "cosine"].items() <= cell.items()
 
 
 def test_the_backlog_holds_a_picture_until_it_is_drawn(tmp_path):
