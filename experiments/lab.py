@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import subprocess
 from contextlib import suppress
@@ -282,4 +283,7 @@ def hardware(device):
         return f"{torch.cuda.get_device_name(device)}, {library}"
     name, threads = torch.cpu.get_capabilities().get("cpu_name", "CPU"), torch.get_num_threads()
     vectors = torch.backends.cpu.get_cpu_capability()
+    # A preloaded BLAS takes over PyTorch's matrix products.
+    for path in re.findall("[^: ]+", os.environ.get("LD_PRELOAD", "")):
+        library += f" and {Path(path).name}"
     return f"{name} with {vectors}, {threads} thread{'s' * (threads > 1)}, {library}"
