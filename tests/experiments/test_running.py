@@ -11,7 +11,7 @@ import pytest
 import results as stored
 import run as runner
 from backlog import missing
-from lab import Lab
+from lab import Lab, hardware
 from plan import HERE, PROBES, RECIPES, SETUP, Plan
 from searches import search, searches
 
@@ -109,6 +109,13 @@ def test_seeds_added_one_at_a_time_give_the_cell_of_one_whole_run(tmp_path, monk
         assert parts[key] == pytest.approx(whole[key], abs=1e-4)
     assert parts["error"] == pytest.approx(whole["error"], rel=0.02)
     assert parts["gap"] == pytest.approx(whole["gap"], rel=0.02)
+
+
+def test_the_hardware_names_preloaded_libraries_without_their_folders(monkeypatch):
+    monkeypatch.delenv("LD_PRELOAD", raising=False)
+    plain = hardware("cpu")
+    monkeypatch.setenv("LD_PRELOAD", "/opt/blas/libblis.so:libjemalloc.so")
+    assert hardware("cpu") == f"{plain} and libblis.so and libjemalloc.so"
 
 
 def test_searches_take_each_seeds_model_and_pool_their_curves(tmp_path, monkeypatch):
