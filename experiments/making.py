@@ -152,8 +152,8 @@ def _write(lab, name, folder, found):
 
 def _command(lab, name, found):
     """What makes the whole result again, with DATA for the folder of real data."""
-    seeds = max((len(cell.get("seeds", ())) for cell in found.get("cells", ())), default=0)
-    seeds = seeds or lab.first_seeds or 0
+    stored = [seed for cell in found.get("cells", ()) for seed in cell.get("seeds", ())]
+    seeds = max(stored) + 1 if stored else lab.first_seeds or 0
     flags = {"--original": lab.plan.original, "--longer": found.get("longer")}
     flags[f"--device {lab.device}"] = lab.device != "cpu"
     flags[f"--seeds {seeds}"] = 0 < seeds < len(lab.plan.seeds(RECIPES[name]))

@@ -111,6 +111,15 @@ def test_seeds_added_one_at_a_time_give_the_cell_of_one_whole_run(tmp_path, monk
     assert parts["gap"] == pytest.approx(whole["gap"], rel=0.02)
 
 
+def test_a_cell_without_its_first_seed_has_a_command_that_covers_it(tmp_path, monkeypatch):
+    duel = {"duel": RECIPES.setdefault("duel", recipe_of({"a": "cnp@{}"}, gp="rbf-1d"))}
+    monkeypatch.setattr(Plan, "seeds", lambda plan, recipe: range(3))
+    lab = Lab(SMOKE, tmp_path, tmp_path)
+    runner.making.run_part(lab, missing(lab, duel, tmp_path)[1], tmp_path)
+    assert stored.read(tmp_path / "duel.json", duel["duel"])["command"].endswith("--seeds 2")
+    assert [part.seed for part in missing(lab, duel, tmp_path)] == [0, 2]
+
+
 def test_the_hardware_names_preloaded_libraries_without_their_folders(monkeypatch):
     monkeypatch.delenv("LD_PRELOAD", raising=False)
     plain = hardware("cpu")
@@ -134,6 +143,7 @@ def test_searches_take_each_seeds_model_and_pool_their_curves(tmp_path, monkeypa
     assert cell["by_seed"] == pytest.approx(simple.mean((1, 2)), abs=1e-3)
     assert cell["blocks"] == pytest.approx(simple.mean((0, 2)), abs=1e-3)
     assert cell["simple"][0] == pytest.approx(simple.mean((0, 1)), abs=1e-3)
+    assert cell["cumulative"][0] == pytest.approx(simple.cumsum(2).mean((0, 1)), abs=1e-3)
     assert "seeds" not in unguided
     assert searches(lab, recipe)["a", "cosine"].items() <= cell.items()
 
