@@ -96,11 +96,12 @@ def _item(judged, recipe):
     text = f"- [{judged.claim['text']}](papers/{_link(recipe)})"
     if judged.differences:
         text += f": {_counts(judged)}"
-    return f"{text}. {why}." if (why := _why(judged, recipe)) else f"{text}."
+    sentences = text, _why(judged, recipe), judged.claim.get("caveat")
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 
 def _why(judged, recipe):
-    """A recipe's `why` explains a loss, so it goes when the losses do."""
+    """A recipe's `why` explains a loss, so it goes when the losses do. Its `caveat` stays."""
     if judged.verdict in (HELD, NOT_RUN):
         return ""
     if not judged.differences:
