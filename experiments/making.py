@@ -96,6 +96,12 @@ def _add_cells(lab, name, folder, fresh):
     if not any(fresh.values()):
         raise NotRun("no cell")
     recipe, stored = RECIPES[name], _stored(lab, name, folder)
+    # A stored cell with more seeds stays, so the file alone would not show how a rerun came out.
+    for key in fresh:
+        for row, column, seed, before, now in results.reruns(stored[key], fresh[key]):
+            if now != before:
+                run = f"seed {seed}" + ", longer" * (key == "longer")
+                print(f"{row}; {column}; {run}: {now:.4f}, where {before:.4f} was stored")
     found = {key: results.merged(stored[key], fresh[key]) for key in fresh}
     if recipe.get("kind") == "searches":
         figure = regret_figure(recipe, found["cells"])

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 import results
-from claims import HELD, MIXED, NOT_HELD, NOT_RUN, OTHER_TASKS, TIED, VERDICTS, weakest
+from claims import HELD, LOSS, MIXED, NOT_HELD, NOT_RUN, OTHER_TASKS, TIED, VERDICTS, weakest
 from plan import HERE, LONGER, column_of, run_of
 from sections import section, table
 from verdicts import judge_all, spreads_in
@@ -94,9 +94,10 @@ def _lacks_cells(recipe, result):
 
 def _item(judged, recipe):
     text = f"- [{judged.claim['text']}](papers/{_link(recipe)})"
-    if judged.differences:
-        text += f": {_counts(judged)}"
-    sentences = text, _why(judged, recipe), judged.claim.get("caveat")
+    if pair := weakest(judged.differences):
+        text += f": {_counts(judged)}" + " †" * (pair.outcome == LOSS and not pair.longer)
+    caveat = judged.verdict != NOT_RUN and judged.claim.get("caveat")
+    sentences = text, _why(judged, recipe), caveat
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 

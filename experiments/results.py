@@ -47,16 +47,31 @@ def plan_of(result):
 def merged(earlier, cells):
     """A table can be filled a part at a time, on machines that share no checkpoints.
 
-    A cell of other seeds joins the earlier one. Any other takes its place, unless it has fewer.
+    A cell of other seeds joins the earlier one. Any other takes its place, unless that would lose
+    a seed.
     """
     places = {}
     for cell in [*earlier, *cells]:
         rival = places.get(place := (cell["row"], cell["column"]), cell)
         if "seeds" in cell and set(cell["seeds"]).isdisjoint(rival["seeds"]):
             places[place] = pooled(rival, cell)
-        else:
-            places[place] = max(cell, rival, key=lambda one: len(one.get("seeds", ())))
+        elif set(cell.get("seeds", ())) >= set(rival.get("seeds", ())):
+            places[place] = cell
     return list(places.values())
+
+
+def reruns(earlier, cells):
+    """The place, the seed, and the earlier and the new score of each seed that both have."""
+    before, now = (
+        {
+            (cell["row"], cell["column"], seed): score
+            for cell in some
+            if "seeds" in cell
+            for seed, score in zip(cell["seeds"], cell.get("by_seed", [cell["value"]]), strict=True)
+        }
+        for some in (earlier, cells)
+    )
+    return [(*key, before[key], score) for key, score in now.items() if key in before]
 
 
 def pooled(*cells):

@@ -107,6 +107,19 @@ def test_the_summary_names_a_table_that_lacks_a_row_which_no_claim_needs():
         assert (f"not run in full: [{whole['title']}]" in summary) == (recipe is wider)
 
 
+def test_the_summary_marks_a_loss_that_no_longer_run_has_checked(duel, tmp_path):
+    for longer in (False, True):
+        making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path, longer)
+        assert pages(duel, tmp_path)["papers.md"].count("†") == (not longer)
+
+
+def test_a_caveat_needs_a_verdict(duel, tmp_path):
+    duel["duel"]["claims"][0]["caveat"] = "It says little"
+    assert "It says little" not in page(duel, tmp_path)
+    making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path)
+    assert "1–0–0. It says little." in page(duel, tmp_path)
+
+
 def test_the_committed_results_come_from_committed_code():
     results = {path.stem: path.read_text() for path in stored.RESULTS.glob("*.json")}
     assert results
@@ -341,8 +354,10 @@ def test_asking_for_a_fine_tuned_run_also_trains_what_it_starts_from(tmp_path):
     assert [cell["run"] for cell in cells if "run" in cell] == ["canp@rbf-2d>rbf-1d:frozen"]
 
 
-@pytest.mark.parametrize(("seeds", "value"), [([0], "earlier"), ([0, 1], "later")])
-def test_a_cell_gives_way_only_to_one_with_as_many_seeds(seeds, value):
+@pytest.mark.parametrize(
+    ("seeds", "value"), [([0], "earlier"), ([1, 2], "earlier"), ([0, 1], "later")]
+)
+def test_a_cell_gives_way_only_to_one_with_all_its_seeds(seeds, value):
     earlier = {"row": "a", "column": "b", "seeds": [0, 1], "value": "earlier"}
     [kept] = stored.merged([earlier], [earlier | {"seeds": seeds, "value": "later"}])
     assert kept["value"] == value

@@ -120,6 +120,19 @@ def test_a_cell_without_its_first_seed_has_a_command_that_covers_it(tmp_path, mo
     assert [part.seed for part in missing(lab, duel, tmp_path)] == [0, 2]
 
 
+def test_a_rerun_prints_its_score_beside_the_stored_one(tmp_path, monkeypatch, capsys):
+    RECIPES["duel"] = recipe_of({"a": "cnp@{}"}, gp="rbf-1d")
+    monkeypatch.setattr(Plan, "seeds", lambda plan, recipe: range(2))
+    runner.making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path)
+    result = json.loads((path := tmp_path / "duel.json").read_text())
+    scores = result["cells"][-1]["by_seed"]
+    first, scores[0] = scores[0], 99
+    stored.write(path, result)
+    runner.making.run(Lab(SMOKE, tmp_path, tmp_path, first_seeds=1), "duel", tmp_path)
+    assert f"a; gp; seed 0: {first:.4f}, where 99.0000 was stored" in capsys.readouterr().out
+    assert json.loads(path.read_text())["cells"][-1]["by_seed"] == scores
+
+
 def test_the_hardware_names_preloaded_libraries_without_their_folders(monkeypatch):
     monkeypatch.delenv("LD_PRELOAD", raising=False)
     plain = hardware("cpu")

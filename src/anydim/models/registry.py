@@ -73,7 +73,10 @@ def register(name: str) -> Callable[[Architecture], Architecture]:
         taken = ARCHITECTURES.get(name, architecture)
         # A module, such as a notebook, may give its own name to another class.
         if taken.__module__ != architecture.__module__:
-            raise AnydimError(f"the name {name!r} belongs to {_import_path(taken)}")
+            raise AnydimError(
+                f"the name {name!r} belongs to {_import_path(taken)}; choose another, or restart "
+                "Python if you have moved that class"
+            )
         ARCHITECTURES[name] = architecture
         return architecture
 
