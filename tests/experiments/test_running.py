@@ -128,7 +128,7 @@ def test_a_rerun_prints_its_score_beside_the_stored_one(tmp_path, monkeypatch, c
     scores = result["cells"][-1]["by_seed"]
     first, scores[0] = scores[0], 99
     stored.write(path, result)
-    runner.making.run(Lab(SMOKE, tmp_path, tmp_path, first_seeds=1), "duel", tmp_path)
+    runner.making.run(Lab(SMOKE, tmp_path, tmp_path / "anew", first_seeds=1), "duel", tmp_path)
     assert f"a; gp; seed 0: {first:.4f}, where 99.0000 was stored" in capsys.readouterr().out
     assert json.loads(path.read_text())["cells"][-1]["by_seed"] == scores
 
