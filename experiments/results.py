@@ -67,7 +67,7 @@ def reruns(earlier, cells):
             (cell["row"], cell["column"], seed): score
             for cell in some
             if "seeds" in cell
-            for seed, score in zip(cell["seeds"], cell.get("by_seed", [cell["value"]]), strict=True)
+            for seed, score in zip(cell["seeds"], _by_seed(cell), strict=True)
         }
         for some in (earlier, cells)
     )
@@ -80,7 +80,7 @@ def pooled(*cells):
     The test tasks' share of the error is the mean of theirs. That is an upper bound, and a close
     one where every seed finds the same tasks hard.
     """
-    by_cell = [cell.get("by_seed", [cell["value"]]) for cell in cells]
+    by_cell = [_by_seed(cell) for cell in cells]
     scores, weights = np.concatenate(by_cell), list(map(len, by_cell))
 
     def mean(values, digits):
@@ -104,6 +104,11 @@ def pooled(*cells):
         "commit": " ".join(sorted({name for cell in cells for name in cell["commit"].split()})),
         "hardware": sorted({machine for cell in cells for machine in cell["hardware"]}),
     }
+
+
+def _by_seed(cell):
+    """A cell of one seed stores only its value."""
+    return cell.get("by_seed", [cell["value"]])
 
 
 def seed_variance(scores):
