@@ -23,7 +23,7 @@ def section(name, recipe, result):
     facts = [*_facts(recipe, result), *result["stand_ins"], recipe.get("note")]
     lines.append(" ".join(filter(None, facts)))
     if "cells" in result:
-        lines += ["", *table_of(recipe, result), *_longer_cells(result["longer"])]
+        lines += ["", *table_of(recipe, result), *_longer_table(recipe, result["longer"])]
     if result.get("picture"):
         lines += ["", f"![{recipe['title']}]({PICTURES}/{name}.png)"]
         if "cells" not in result and result.get("longer"):
@@ -68,13 +68,16 @@ def table_of(recipe, result):
     return table(["", *titles, *costs], rows)
 
 
-def _longer_cells(cells):
+def _longer_table(recipe, longer):
+    """Only the rows and columns that have such a run, in the order of the whole table."""
+    cells = {(cell["row"], cell["column"]): cell for cell in longer if "run" in cell}
+    titles = [title for title in recipe["columns"] if any(title == key[1] for key in cells)]
     rows = [
-        [f"{cell['row']}; {cell['column']}", _cell(cell, None, NOT_RUN, {})]
-        for cell in cells
-        if "run" in cell
+        [row, *(_cell(cells.get((row, title)), None, "", {}) for title in titles)]
+        for row in recipe["rows"]
+        if any(row == key[0] for key in cells)
     ]
-    return ["", *table(["", AFTER_LONGER], rows)] if rows else []
+    return ["", *table([AFTER_LONGER, *titles], rows)] if rows else []
 
 
 def _span(counts):

@@ -261,8 +261,6 @@ def test_a_failed_claim_trains_for_longer_and_its_command_repeats_it(duel, tmp_p
     result = stored.read(tmp_path / "duel.json", duel["duel"])
     assert [cell["steps"] for cell in result["cells"] + result["longer"]] == [2, 8]
     assert "4 times as long" in page(duel, tmp_path)
-    [cell] = result["longer"]
-    assert f"| {cell['row']}; {cell['column']} | {cell['value']:.3f} ± " in page(duel, tmp_path)
 
     runner.main([*shlex.split(result["command"])[2:], "--out", str(tmp_path / "again")])
     assert stored.read(tmp_path / "again/smoke-results/duel.json", duel["duel"]) == result
@@ -314,6 +312,9 @@ def test_a_longer_run_is_scored_in_every_column_that_it_serves(tmp_path, monkeyp
     making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path, longer=True)
     result = stored.read(tmp_path / "duel.json", recipe)
     assert [cell["column"] for cell in result["longer"] if "run" in cell] == ["mae", "rmse"]
+    mae, rmse = (f"{cell['value']:.3f} ± {cell['error']:.3f}" for cell in result["longer"])
+    shown = f"the training | mae | rmse |\n|---|---|---|\n| a | {mae} | {rmse} |\n"
+    assert shown in page({"duel": recipe}, tmp_path)
 
 
 @pytest.mark.parametrize(("row", "than"), ["ab", "ba"])
