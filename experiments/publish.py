@@ -94,8 +94,9 @@ def _lacks_cells(recipe, result):
 
 def _item(judged, recipe):
     text = f"- [{judged.claim['text']}](papers/{_link(recipe)})"
-    if pair := weakest(judged.differences):
-        text += f": {_counts(judged)}" + " †" * (pair.outcome == LOSS and not pair.longer)
+    if judged.differences:
+        checked = [pair.longer for pair in judged.differences if pair.outcome == LOSS]
+        text += f": {_counts(judged)}" + " †" * (bool(checked) and not any(checked))
     caveat = judged.verdict != NOT_RUN and judged.claim.get("caveat")
     sentences = text, _why(judged, recipe), caveat
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
