@@ -113,6 +113,17 @@ def test_the_summary_marks_a_loss_that_no_longer_run_has_checked(duel, tmp_path)
         assert pages(duel, tmp_path)["papers.md"].count("†") == (not longer)
 
 
+def test_one_loss_that_stands_after_longer_training_removes_the_mark(duel, tmp_path):
+    making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path, longer=True)
+    duel["duel"]["columns"]["GP"] = "rbf-1d"
+    making.run(Lab(SMOKE, tmp_path, tmp_path), "duel", tmp_path)
+    result = stored.read(tmp_path / "duel.json", duel["duel"])
+    result["longer"][0]["blocks"] = [98, 98.01]  # now the milder of the two losses
+    stored.write(tmp_path / "duel.json", result)
+    summary = pages(duel, tmp_path)["papers.md"]
+    assert "0–0–2. In its clearest loss (GP)" in summary
+
+
 def test_a_caveat_needs_a_verdict(duel, tmp_path):
     duel["duel"]["claims"][0]["caveat"] = "It says little"
     assert "It says little" not in page(duel, tmp_path)
